@@ -1,0 +1,47 @@
+# Everything that ./dev needs to build, test and lint redraft.
+name: redraft
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - gcc_linux-64=14
+  - gxx_linux-64=14
+  - cmake>=3.25
+  - ninja
+  - ccache
+  - pkg-config
+  # Libraries
+  - libtorch=2.10.0=cpu_mkl*
+  - libboost-devel=1.91
+  - tomlplusplus=3
+  - fmt=12
+  - nlohmann_json=3
+  - libsqlite
+  - sqlitecpp
+  - libcurl
+  - libvips=8
+  - libsodium
+  - dlpack=1
+  - pcre2
+  - libutf8proc
+  - inja=3
+  # libvips' pkg-config file names these
+  - glib
+  - expat
+  - zlib
+  # Tests; PyTorch, transformers and peft are the reference in tests/parity
+  - catch2=3
+  - rapidcheck
+  - python=3.12
+  - pytest
+  - pytorch=2.10.0=cpu_mkl*
+  - torchvision
+  - transformers=5.17
+  - peft=0.18
+  - pillow
+  - scipy
+  # Linters
+  - clang-format=22
+  - clang-tools=22
+  - ruff
+  - mypy
