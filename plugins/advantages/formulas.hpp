@@ -1,0 +1,36 @@
+// Advantages from rewards. Every function here sees scored rollouts only.
+#pragma once
+
+#include <vector>
+
+namespace advantages {
+
+/// One number for each scored rollout of a group.
+using Column = std::vector<double>;
+
+/// A group's column for each reward.
+using Group = std::vector<Column>;
+
+enum class Scale { group, batch, none };
+
+/// The weighted sum of the rewards, less its group's mean, over a standard deviation.
+std::vector<Column> grpo(
+    const std::vector<Group>& groups,
+    const std::vector<double>& weights,
+    Scale scale,
+    double epsilon);
+
+/// Standardises each reward in its group, and then their weighted sum over all groups.
+std::vector<Column> gdpo(
+    const std::vector<Group>& groups, const std::vector<double>& weights, double epsilon);
+
+struct BppoOptions {
+  double alpha;
+  double beta;
+  bool pareto;
+};
+
+/// Rectifies each reward's advantage by the other reward, and fuses the two.
+Column bppo(const Column& image, const Column& trace, const BppoOptions& options);
+
+}  // namespace advantages

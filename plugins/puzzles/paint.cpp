@@ -1,0 +1,42 @@
+#include "paint.hpp"
+
+#include <redraft/sdk/host.hpp>
+
+#include "notation.hpp"
+
+namespace puzzles {
+namespace {
+
+/// Moves the pen as far as it can, and says whether that was the whole instruction.
+bool follow(std::string_view instruction, Grid grid, Cell& pen, rd::Image& canvas) {
+  for (const std::string& word : split_words(instruction)) {
+    const std::vector<Move> moves = parse_moves(word);
+    if (moves.empty()) {
+      return false;
+    }
+    for (const Move move : moves) {
+      if (!pen.after(move).is_within(grid.size)) {
+        return false;
+      }
+      fill(canvas, grid.stroke(pen, move), colours::line);
+      pen = pen.after(move);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+rd::Image paint_moves(const rd::Image& picture, std::string_view instruction) {
+  const Grid grid = find_grid(picture);
+  Cell pen = find_start(picture, grid);
+  rd::Image canvas = rd::create_image(picture.width(), picture.height(), picture.channels());
+  std::ranges::copy(picture.pixels(), canvas.writable_pixels().begin());
+  if (!follow(instruction, grid, pen, canvas)) {
+    fill(canvas, grid.marker(pen), colours::blot);
+  }
+  fill(canvas, grid.dot(pen), colours::tip);
+  return canvas;
+}
+
+}  // namespace puzzles
