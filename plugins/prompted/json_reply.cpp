@@ -1,0 +1,147 @@
+#include "json_reply.hpp"
+
+#include <redraft/sdk/json.hpp>
+#include <set>
+
+#include "prompt.hpp"
+
+namespace prompted {
+namespace {
+
+constexpr int max_depth = 32;
+constexpr std::string_view think_start = "<think>";
+constexpr std::string_view think_end = "</think>";
+
+bool is_quote(char letter) {
+  return letter == '"' || letter == '\'';
+}
+
+char lower_letter(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
+
+/// Moves the string that `text` starts with to `json`, in double quotes and on one line.
+void take_string(std::string_view& text, std::string& json) {
+  const char quote = text.front();
+  json += '"';
+  size_t at = 1;
+  for (; at < text.size() && text[at] != quote; ++at) {
+    const char letter = text[at];
+    if (letter == '\\' && at + 1 < text.size()) {
+      ++at;
+      json += text[at] == '\'' ? std::string("'") : std::string{'\\', text[at]};
+    } else if (letter == '"' || static_cast<unsigned char>(letter) < ' ') {
+      const std::string quoted = rd::Json(std::string(1, letter)).dump();
+      json += quoted.substr(1, quoted.size() - 2);
+    } else {
+      json += letter;
+    }
+  }
+  json += '"';
+  text.remove_prefix(std::min(at + 1, text.size()));
+}
+
+/// Takes the object that `text` starts with, and mends what models get wrong but people read past:
+/// single quotes, line breaks in strings, True, False, None, and a comma before a closing bracket.
+std::string take_object(std::string_view& text) {
+  std::string json;
+  int depth = 0;
+  do {
+    const char letter = text.front();
+    if (is_quote(letter)) {
+      take_string(text, json);
+    } else if (constexpr std::string_view none = "None"; text.starts_with(none)) {
+      json += "null";
+      text.remove_prefix(none.size());
+    } else {
+      if (letter == '{' || letter == '[') {
+        ++depth;
+      } else if (letter == '}' || letter == ']') {
+        --depth;
+        json.erase(json.find_last_not_of(", \t\r\n") + 1);
+      }
+      json += lower_letter(letter);
+      text.remove_prefix(1);
+    }
+  } while (depth > 0 && depth <= max_depth && !text.empty());
+  return json;
+}
+
+/// Nothing when the text is not JSON, or names a field twice.
+std::optional<rd::Record> parse_object(const std::string& text) {
+  std::set<std::string> names;
+  bool repeats = false;
+  const auto note_name = [&](int depth, rd::Json::parse_event_t event, const rd::Json& parsed) {
+    if (depth == 1 && event == rd::Json::parse_event_t::key) {
+      repeats |= !names.insert(lower_case(parsed.get<std::string>())).second;
+    }
+    return true;
+  };
+  const rd::Json json = rd::Json::parse(text, note_name, /*allow_exceptions=*/false);
+  if (json.is_discarded() || repeats) {
+    return std::nullopt;
+  }
+  rd::Record record;
+  for (const auto& [name, value] : json.items()) {
+    record.set(lower_case(name), rd::json_to_value(value));
+  }
+  return record;
+}
+
+bool starts_object(std::string_view text) {
+  if (!text.starts_with('{')) {
+    return false;
+  }
+  const size_t next = text.find_first_not_of(" \t\r\n", 1);
+  return next != std::string_view::npos && is_quote(text[next]);
+}
+
+/// Not counting an echo of the format that the prompt showed.
+bool mentions(const std::string& json, const std::string& key) {
+  const std::string text = lower_case(json);
+  return text.find('"' + key + '"') != std::string::npos &&
+         text.find("true|false") == std::string::npos;
+}
+
+}  // namespace
+
+std::vector<rd::Record> find_objects(std::string_view reply, const std::string& key) {
+  std::vector<rd::Record> objects;
+  bool broken = false;
+  while (!reply.empty()) {
+    std::string_view rest = reply.substr(1);
+    if (reply.starts_with(think_start)) {
+      rest = reply.substr(std::min(reply.find(think_end), reply.size()));
+    } else if (reply.starts_with(think_end)) {
+      // All before it was a draft, even when the chat format wrote the opening mark.
+      objects.clear();
+      broken = false;
+    } else if (starts_object(reply)) {
+      std::string_view after = reply;
+      const std::string json = take_object(after);
+      const std::optional<rd::Record> object = parse_object(json);
+      broken |= !object && mentions(json, key);
+      if (object && object->find(key) != nullptr) {
+        objects.push_back(*object);
+        rest = after;
+      }
+    }
+    reply = rest;
+  }
+  if (broken) {
+    throw unreadable("the reply's object with \"" + key + "\" is not valid JSON");
+  }
+  return objects;
+}
+
+std::string json_text(const rd::Record& record) {
+  return rd::value_to_json(record).dump(-1, ' ', false, rd::Json::error_handler_t::replace);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), lower_letter);
+  return lower;
+}
+
+}  // namespace prompted
