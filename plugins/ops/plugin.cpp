@@ -1,0 +1,152 @@
+#include <compare>
+#include <redraft/sdk/plugin.hpp>
+#include <redraft/sdk/template.hpp>
+
+#include "extract.hpp"
+
+namespace ops {
+namespace {
+
+/// A tool with one output, `value`.
+class Operation : public rd::ItemComponent {
+ public:
+  explicit Operation(const rd::Setup& setup) : options_(setup.options) {}
+
+  rd::Record process(const rd::Item& item) final { return {{"value", compute(item.input)}}; }
+
+ protected:
+  const rd::Value& option(std::string_view name) const { return options_[name]; }
+
+ private:
+  virtual rd::Value compute(const rd::Record& input) const = 0;
+
+  rd::Record options_;
+};
+
+class Compare : public Operation {
+ public:
+  using Operation::Operation;
+
+ private:
+  rd::Value compute(const rd::Record& input) const override {
+    if (!input["right"].is_null() && !option("to").is_null()) {
+      throw rd::Error(RD_FATAL, "both the input 'right' and the option 'to' are set; keep one");
+    }
+    const rd::Value& left = input["left"];
+    const rd::Value& right = option("to").is_null() ? input["right"] : option("to");
+    if (left.is_null() || right.is_null()) {
+      return {};
+    }
+    const std::partial_ordering order = order_of(left, right);
+    const std::string& op = option("op").text();
+    if (op == "!=") {
+      return order != 0;
+    }
+    return (order < 0 && op.starts_with('<')) || (order > 0 && op.starts_with('>')) ||
+           (order == 0 && op.ends_with('='));
+  }
+
+  static std::partial_ordering order_of(const rd::Value& left, const rd::Value& right) {
+    if (left.kind() == RD_INTEGER && right.kind() == RD_INTEGER) {
+      return left.integer() <=> right.integer();  // A real would round those past 2^53.
+    }
+    if (left.is_number() && right.is_number()) {
+      return left.number() <=> right.number();
+    }
+    if (left.kind() == RD_TEXT && right.kind() == RD_TEXT) {
+      return left.text() <=> right.text();
+    }
+    throw rd::bad_input(
+        "cannot compare " + rd::kind_name(left.kind()) + " with " + rd::kind_name(right.kind()) +
+        "; give two numbers or two texts (ops/extract reads a number from a text)");
+  }
+};
+
+class Not : public Operation {
+ public:
+  using Operation::Operation;
+
+ private:
+  rd::Value compute(const rd::Record& input) const override {
+    const rd::Value& value = input["value"];
+    return value.is_null() ? value : !value.boolean();
+  }
+};
+
+class WeightedSum : public Operation {
+ public:
+  using Operation::Operation;
+
+ private:
+  rd::Value compute(const rd::Record& input) const override {
+    double sum = 0;
+    for (const auto& [name, term] : input) {
+      if (term.is_null()) {
+        return {};
+      }
+      const rd::Value& weight = option("weights")[name];
+      sum += (weight.is_null() ? 1.0 : weight.number()) * term.number();
+    }
+    return sum;
+  }
+};
+
+class Render : public Operation {
+ public:
+  explicit Render(const rd::Setup& setup)
+      : Operation(setup),
+        template_("template", option("template").text(), {}, option("variables")) {}
+
+ private:
+  rd::Value compute(const rd::Record& input) const override { return template_.render(input); }
+
+  rd::Template template_;
+};
+
+/// Applies a function to those of `values` that are present, and gives null when none is.
+template <rd::Value (*Function)(const rd::List&)>
+class Reduce : public Operation {
+ public:
+  using Operation::Operation;
+
+ private:
+  rd::Value compute(const rd::Record& input) const override {
+    rd::List present = input["values"].list();
+    std::erase(present, rd::Value());
+    return present.empty() ? rd::Value() : Function(present);
+  }
+};
+
+rd::Value all(const rd::List& values) {
+  return std::ranges::all_of(values, &rd::Value::boolean);
+}
+
+rd::Value any(const rd::List& values) {
+  return std::ranges::any_of(values, &rd::Value::boolean);
+}
+
+rd::Value mean(const rd::List& values) {
+  double sum = 0;
+  for (const rd::Value& value : values) {
+    sum += value.number();
+  }
+  return sum / static_cast<double>(values.size());
+}
+
+rd::Value first(const rd::List& values) {
+  return values.front();
+}
+
+}  // namespace
+}  // namespace ops
+
+RD_PLUGIN(
+    rd::component<ops::Compare>("compare"),
+    rd::component<ops::Reduce<ops::all>>("all"),
+    rd::component<ops::Reduce<ops::any>>("any"),
+    rd::component<ops::Not>("not"),
+    rd::component<ops::Reduce<ops::mean>>("mean"),
+    rd::component<ops::WeightedSum>("weighted_sum"),
+    rd::component<ops::Reduce<ops::first>>("first"),
+    rd::component<ops::Extract>("extract"),
+    rd::component<ops::Render>("template"))
