@@ -17,12 +17,13 @@ rd_status create(const rd_setup* setup, void** self, const rd_error* error) {
   return guard(error, [&] {
     Component* made = nullptr;
     if constexpr (std::is_constructible_v<Class, const Setup&>) {
-      made = new Class(Setup{
-          keep(setup->options),
-          view(setup->folder),
-          setup->seed,
-          setup->device,
-          static_cast<int>(setup->threads)});
+      made = new Class(
+          Setup{
+              keep(setup->options),
+              view(setup->folder),
+              setup->seed,
+              setup->device,
+              static_cast<int>(setup->threads)});
     } else {
       made = new Class();
     }
@@ -48,8 +49,8 @@ inline const void* get_table(void* self, const char* id) {
 template <class... Components>
 const rd_plugin* plugin(const Components&... given) {
   static const std::array<rd_component, sizeof...(given)> components{given...};
-  static const auto pointers = std::apply(
-      [](const auto&... component) { return std::array{&component...}; }, components);
+  static const auto pointers =
+      std::apply([](const auto&... component) { return std::array{&component...}; }, components);
   static const rd_plugin table{
       sizeof(rd_plugin), RD_ABI_MAJOR, RD_ABI_MINOR, pointers.data(), pointers.size()};
   return &table;
@@ -71,7 +72,7 @@ rd_component component(const char* name) {
 
 }  // namespace rd
 
-#define RD_PLUGIN(...)                           \
+#define RD_PLUGIN(...)                          \
   const rd_plugin* redraft_plugin_entry(void) { \
-    return rd::detail::plugin(__VA_ARGS__);      \
+    return rd::detail::plugin(__VA_ARGS__);     \
   }

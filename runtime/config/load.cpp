@@ -1,0 +1,128 @@
+#include "config/load.hpp"
+
+#include <fmt/format.h>
+
+#include <ranges>
+#include <redraft/cxx/suggest.hpp>
+
+#include "config/toml.hpp"
+
+namespace redraft {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Tables merge key by key; anything else is replaced. So is a table that changes its `use`, whose
+/// old options belong to another component.
+void merge(Setting& base, Setting winner) {
+  const bool tables = base.shape == Setting::Shape::table && winner.shape == Setting::Shape::table;
+  const Setting* old_use = tables ? base.find("use") : nullptr;
+  const Setting* new_use = tables ? winner.find("use") : nullptr;
+  if (!tables || (old_use != nullptr && new_use != nullptr && old_use->scalar != new_use->scalar)) {
+    base = std::move(winner);
+    return;
+  }
+  for (Setting& entry : winner.children) {
+    if (Setting* existing = find_named(base.children, entry.name)) {
+      merge(*existing, std::move(entry));
+    } else {
+      base.children.push_back(std::move(entry));
+    }
+  }
+}
+
+Setting read_with_includes(const fs::path& file, std::vector<fs::path> including) {
+  Setting own = read_toml(file);
+  including.push_back(fs::canonical(file));
+  Setting merged{own.name, own.where};
+  if (const Setting* includes = own.find("include")) {
+    for (const Setting& include : includes->elements()) {
+      if (!fs::is_regular_file(include.path())) {
+        include.fail(fmt::format("there is no file {} to include", include.path().string()));
+      }
+      if (std::ranges::find(including, include.path()) != including.end()) {
+        include.fail(fmt::format("'{}' includes itself, directly or not", include.text()));
+      }
+      merge(merged, read_with_includes(include.path(), including));
+    }
+    std::erase_if(own.children, [](const Setting& entry) { return entry.name == "include"; });
+  }
+  merge(merged, std::move(own));
+  return merged;
+}
+
+void relocate(Setting& setting, const Location& where) {
+  setting.where = where;
+  for (Setting& child : setting.children) {
+    relocate(child, where);
+  }
+}
+
+/// A shell strips quotes, so whatever is not a TOML value is text.
+Setting parse_value(const std::string& text, const Location& where) {
+  try {
+    Setting value = parse_toml("value = " + text, where.source).at("value");
+    relocate(value, where);
+    return value;
+  } catch (const UsageError& error) {
+    if (text.starts_with('{') || text.starts_with('[')) {
+      throw UsageError(fmt::format("{}; text inside a table or list needs quotes", error.what()));
+    }
+    return {{}, where, Setting::Shape::scalar, text};
+  }
+}
+
+/// An element is addressed by its `name` key, or by its index from 0.
+Setting& element_for(Setting& list, const std::string& key, const Location& where) {
+  std::vector<std::string> keys;
+  for (Setting& element : list.children) {
+    const std::string index = std::to_string(keys.size());
+    const bool is_table = element.shape == Setting::Shape::table;
+    keys.push_back(is_table ? element.text_or("name", index) : index);
+    if (key == index || key == keys.back()) {
+      return element;
+    }
+  }
+  const std::string hint = rd::did_you_mean(key, keys);
+  throw UsageError(where, fmt::format("'{}' has no element '{}'{}", list.name, key, hint));
+}
+
+Setting& child_for(Setting& parent, const std::string& key, const Location& where) {
+  if (parent.shape == Setting::Shape::list) {
+    return element_for(parent, key, where);
+  }
+  if (parent.shape == Setting::Shape::scalar) {
+    throw UsageError(
+        where, fmt::format("'{}' is not a table, so it has no '{}'", parent.name, key));
+  }
+  Setting* existing = find_named(parent.children, key);
+  return existing != nullptr ? *existing : parent.children.emplace_back(key, where);
+}
+
+void assign(Setting& root, const std::string& assignment) {
+  const Location where{"--set " + assignment};
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos || equals == 0) {
+    throw UsageError(where, "expected key=value, as in --set seed=1");
+  }
+  Setting* target = &root;
+  for (const auto key : std::views::split(std::string_view(assignment).substr(0, equals), '.')) {
+    target = &child_for(*target, {key.begin(), key.end()}, where);
+  }
+  Setting value = parse_value(assignment.substr(equals + 1), where);
+  value.name = target->name;
+  *target = std::move(value);
+}
+
+}  // namespace
+
+Setting load_config(const fs::path& file, const std::vector<std::string>& assignments) {
+  Setting root = read_with_includes(file, {});
+  for (const std::string& assignment : assignments) {
+    assign(root, assignment);
+  }
+  return root;
+}
+
+}  // namespace redraft

@@ -1,0 +1,66 @@
+// A TOML tree in which every key remembers where it was written.
+#pragma once
+
+#include <limits>
+
+#include "config/location.hpp"
+#include "values/value.hpp"
+
+namespace redraft {
+
+/// Each accessor throws a UsageError at the setting's place when it is not what was asked for.
+struct Setting {
+  enum class Shape { scalar, list, table };
+  static constexpr int64_t max_count = 1'000'000'000;
+  static constexpr double unbounded = std::numeric_limits<double>::max();
+
+  std::string name;  ///< The key; for an element, its list's key.
+  Location where;
+  Shape shape = Shape::table;
+  Value scalar;
+  std::vector<Setting> children;  ///< In the order written.
+
+  [[noreturn]] void fail(const std::string& message) const;
+
+  /// Fails with "'name' must be <expected>, but is ...".
+  [[noreturn]] void fail_expecting(std::string_view expected) const;
+
+  bool is_text() const { return scalar.kind() == RD_TEXT; }
+  bool boolean() const;
+  int64_t integer(int64_t min = 1, int64_t max = max_count) const;
+  double real(double min = -unbounded, double max = unbounded) const;
+  const std::string& text() const;
+
+  /// Text that must be one of `choices`; `what` says what they are.
+  const std::string& choice(std::string_view what, const std::vector<std::string>& choices) const;
+
+  /// A list's elements. Anything else counts as a list of one.
+  std::span<const Setting> elements() const;
+
+  /// A table's entries.
+  const std::vector<Setting>& entries() const;
+
+  /// Fails at the first key of this table that is not among `keys`. `owner` names the table.
+  void allow_only(std::string_view owner, const std::vector<std::string>& keys) const;
+
+  const Setting* find(std::string_view key) const;
+  const Setting& at(std::string_view key) const;
+
+  /// The entry, or else an empty table at this table's place.
+  Setting table_or_empty(std::string_view key) const;
+
+  bool boolean_or(std::string_view key, bool fallback) const;
+  int64_t integer_or(
+      std::string_view key, int64_t fallback, int64_t min = 1, int64_t max = max_count) const;
+  double real_or(
+      std::string_view key, double fallback, double min = 0, double max = unbounded) const;
+  std::string text_or(std::string_view key, const std::string& fallback) const;
+
+  /// Text as an absolute path: relative to the file that names it, with ~ for the home folder.
+  std::filesystem::path path() const;
+
+  /// The tree without its locations.
+  Value value() const;
+};
+
+}  // namespace redraft

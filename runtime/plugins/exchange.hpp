@@ -1,0 +1,44 @@
+// The host's side of one call: hands out items, and collects their results.
+#pragma once
+
+#include <redraft/call.h>
+
+#include <functional>
+
+#include "values/value.hpp"
+
+namespace redraft {
+
+struct Request {
+  Record input;
+  std::string id;
+  uint64_t seed = 0;
+  uint64_t group = 0;  ///< See rd_item.
+};
+
+struct Result {
+  rd_status status = RD_OK;
+  Record output;
+  std::string message;
+
+  bool ok() const { return status == RD_OK; }
+};
+
+struct CallMode {
+  Record sampling;
+  uint32_t flags = 0;
+};
+
+/// Gives adjacent requests with equal inputs the same group, and all others different ones.
+void assign_groups(std::vector<Request>& requests);
+
+/// The position among the requests of an item that `exchange` has handed out.
+size_t position_of(const rd_item* item);
+
+using Callee = std::function<rd_status(const rd_call*, const rd_error*)>;
+
+/// One result for each request, in order. A callee that breaks the call's rules gives RD_FATAL.
+std::vector<Result> exchange(
+    std::span<const Request> requests, const CallMode& mode, const Callee& callee);
+
+}  // namespace redraft

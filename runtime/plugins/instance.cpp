@@ -1,0 +1,111 @@
+#include "plugins/instance.hpp"
+
+#include <fmt/format.h>
+
+#include <ranges>
+#include <redraft/cxx/marshal.hpp>
+
+#include "memory/size.hpp"
+#include "plugins/host_table.hpp"
+#include "plugins/library.hpp"
+
+namespace redraft {
+
+namespace {
+
+/// The nearest thing that the user wrote to an option such as "lora.rank".
+const Setting& blamed_setting(const Setting& table, std::string_view option) {
+  const Setting* blamed = &table;
+  for (const auto key : std::views::split(option, '.')) {
+    const Setting* child = find_named(blamed->children, {key.begin(), key.end()});
+    if (child == nullptr) {
+      break;
+    }
+    blamed = child;
+  }
+  return *blamed;
+}
+
+}  // namespace
+
+Instance::Instance(std::string name, Choice choice, uint64_t seed, int threads)
+    : name_(std::move(name)),
+      choice_(std::move(choice)),
+      component_(load_component(*choice_.plugin, choice_.component->name)),
+      account_(host_ledger().account(name_)) {
+  if (component_.call == nullptr && !choice_.component->prompted) {
+    throw UsageError(choice_.plugin->library_where, choice_.use() + " has no `call` function");
+  }
+  try {
+    create(seed, threads);
+  } catch (const rd::Error& error) {
+    if (error.status() == RD_BAD_INPUT || error.status() == RD_OUT_OF_MEMORY) {
+      blamed_setting(choice_.table, error.option()).fail(explain(error.status(), error.what()));
+    }
+    throw rd::Error(error.status(), explain(error.status(), error.what()));
+  }
+}
+
+void Instance::create(uint64_t seed, int threads) {
+  if (component_.create == nullptr) {
+    return;
+  }
+  rd::Lender lender;
+  const rd_setup setup{
+      sizeof(rd_setup),
+      &host_table(),
+      lender.lend(choice_.options),
+      rd::to_c(choice_.plugin->folder.native()),
+      seed,
+      RD_DEVICE_CPU,
+      static_cast<uint32_t>(threads)};
+  enter([&](void* /*self*/) {
+    rd::checked([&](const rd_error* error) { return component_.create(&setup, &self_, error); });
+  });
+}
+
+Instance::~Instance() {
+  if (component_.destroy != nullptr) {
+    enter(component_.destroy);
+  }
+}
+
+std::vector<Result> Instance::call(std::span<const Request> requests, const CallMode& mode) {
+  return call(component_.call, requests, mode);
+}
+
+std::vector<Result> Instance::call(
+    rd_call_function function, std::span<const Request> requests, const CallMode& mode) {
+  return exchange(requests, mode, [&](const rd_call* call, const rd_error* error) {
+    return enter([&](void* self) { return function(self, call, error); });
+  });
+}
+
+const void* Instance::find_table(const char* id) const {
+  const void* table = component_.get_table != nullptr ? component_.get_table(self_, id) : nullptr;
+  if (table == nullptr) {
+    throw UsageError(
+        choice_.plugin->library_where,
+        fmt::format("{} lacks the table {}, which its manifest implies", choice_.use(), id));
+  }
+  return table;
+}
+
+void Instance::throw_if_fatal(const Result& result) const {
+  if (result.status == RD_FATAL || result.status == RD_OUT_OF_MEMORY ||
+      result.status == RD_CANCELLED) {
+    throw rd::Error(result.status, explain(result.status, result.message));
+  }
+}
+
+std::string Instance::explain(rd_status status, const std::string& message) const {
+  std::string text = fmt::format("'{}' ({}): {}", name_, choice_.use(), message);
+  if (status == RD_OUT_OF_MEMORY) {
+    text += fmt::format(
+        "; the budget is {}, so raise memory.cpu or use smaller batches",
+        format_size(host_ledger().budget()));
+  }
+  return text;
+}
+
+}  // namespace redraft

@@ -1,0 +1,40 @@
+// The host's side of redraft.policy/1, whose header gives each function's contract.
+#pragma once
+
+#include "plugins/instance.hpp"
+
+namespace redraft {
+
+/// Fills in the weights for the request at `position`. Must not throw.
+using Weigh = std::function<void(size_t position, const rd_steps& steps)>;
+
+/// A failure of any function but `train` throws rd::Error.
+class Policy {
+ public:
+  explicit Policy(Instance& instance);
+
+  void begin(bool keep_reference);
+
+  /// `flags` are RD_TRAIN_*.
+  std::vector<Result> train(
+      std::span<const Request> requests,
+      const Record& sampling,
+      uint32_t flags,
+      const Weigh& weigh);
+
+  /// Returns the gradient's norm.
+  double step(const rd_update& update);
+
+  Record gradients();
+  void save(const std::filesystem::path& folder);
+  void load(const std::filesystem::path& folder);
+
+ private:
+  template <class Function, class... Arguments>
+  void invoke(Function function, Arguments... arguments);
+
+  Instance& instance_;
+  rd_policy table_;
+};
+
+}  // namespace redraft

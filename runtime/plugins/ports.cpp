@@ -1,0 +1,49 @@
+#include "plugins/ports.hpp"
+
+namespace redraft {
+
+namespace {
+
+Port required(std::string name, std::string_view type) {
+  return {std::move(name), Type(type)};
+}
+
+Port optional(std::string name, std::string_view type) {
+  return {std::move(name), Type(type), true};
+}
+
+std::vector<Role> make_roles() {
+  const Port prompt = required("prompt", "text");
+  const Port instruction = required("instruction", "text");
+  const Port images = optional("images", "list<image>");
+  const Port output = required("output", "image");
+  const Port trace = optional("trace", "text");
+  return {
+      {"thinker", {prompt, images}, {required("trace", "text"), instruction}},
+      {"editor", {instruction, images, trace}, {required("image", "image")}},
+      {"verifier",
+       {prompt, images, output},
+       {required("verdict", "bool"),
+        required("confidence", "real"),
+        optional("explanation", "text"),
+        optional("edit", "text")}},
+      {"judge",
+       {prompt, images, output, trace, optional("references", "list<image>")},
+       {required("scores", "record"), optional("reasons", "record")}},
+      {"reward", {}, {required("score", "real")}},
+      {"advantage", {}, {required("advantages", "list<real>")}},
+      {"source", {required("index", "integer")}, {}},
+      {"chat",
+       {required("messages", "list<record>")},
+       {required("content", "list"), required("finish", "text"), optional("usage", "record")}},
+      {"tool", {}, {}}};
+}
+
+}  // namespace
+
+const std::vector<Role>& roles() {
+  static const std::vector<Role> all = make_roles();
+  return all;
+}
+
+}  // namespace redraft

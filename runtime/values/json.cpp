@@ -1,0 +1,16 @@
+#include "values/json.hpp"
+
+#include <redraft/cxx/json.hpp>
+
+namespace redraft {
+
+std::string to_json(const Value& value, int indent) {
+  // A model may stop in the middle of a character.
+  return rd::value_to_json(value).dump(indent, ' ', false, rd::Json::error_handler_t::replace);
+}
+
+Value from_json(std::string_view text) {
+  return rd::json_to_value(rd::Json::parse(text));
+}
+
+}  // namespace redraft

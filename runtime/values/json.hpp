@@ -1,0 +1,14 @@
+// Values as JSON text.
+#pragma once
+
+#include "values/value.hpp"
+
+namespace redraft {
+
+/// Bytes, images, tensors and reals that are not finite become null. An `indent` of -1 gives one
+/// line.
+std::string to_json(const Value& value, int indent = -1);
+
+Value from_json(std::string_view text);
+
+}  // namespace redraft

@@ -1,0 +1,138 @@
+#include "values/pixels.hpp"
+
+#include <fmt/format.h>
+
+#include <mutex>
+#include <vips/vips8>
+
+namespace redraft {
+
+namespace {
+
+using vips::VImage;
+
+/// Runs `work` with libvips started, and blames its errors on the input.
+template <class Work>
+auto with_vips(std::string_view failure, Work work) {
+  static std::once_flag started;
+  std::call_once(started, [] {
+    if (VIPS_INIT("redraft") != 0) {
+      throw std::runtime_error(vips_error_buffer());
+    }
+    vips_cache_set_max(0);  // Cached operations would point at borrowed memory.
+  });
+  try {
+    return work();
+  } catch (const vips::VError& error) {
+    const std::string_view reason = error.what();
+    const std::string message = fmt::format("{}: {}", failure, reason.substr(0, reason.find('\n')));
+    vips_error_clear();
+    throw rd::bad_input(message);
+  }
+}
+
+VImage borrow(const Image& image) {
+  return VImage::new_from_memory(
+             image.c().pixels,
+             image.pixels().size(),
+             image.width(),
+             image.height(),
+             image.channels(),
+             VIPS_FORMAT_UCHAR)
+      .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
+}
+
+Image render(const VImage& source, ImageMaker make) {
+  Image image = make(source.width(), source.height(), source.bands());
+  source.cast(VIPS_FORMAT_UCHAR).write(borrow(image));
+  return image;
+}
+
+VImage load(std::span<const uint8_t> file) {
+  auto* strict = VImage::option()->set("fail_on", VIPS_FAIL_ON_TRUNCATED);
+  return VImage::new_from_buffer(file.data(), file.size(), "", strict);
+}
+
+Bytes save(const VImage& image, std::string_view format) {
+  void* buffer = nullptr;
+  size_t size = 0;
+  image.write_to_buffer(fmt::format(".{}", format).c_str(), &buffer, &size);
+  const std::unique_ptr<uint8_t, decltype(&g_free)> owned(static_cast<uint8_t*>(buffer), g_free);
+  return {owned.get(), owned.get() + size};
+}
+
+VImage on_background(const VImage& image, const std::vector<double>& colour) {
+  return image.has_alpha() ? image.flatten(VImage::option()->set("background", colour)) : image;
+}
+
+VImage sheet_cell(const SheetCell& cell) {
+  constexpr int side = 192;
+  constexpr int caption_height = 24;
+  const std::vector<double> white{255, 255, 255};
+  const auto fit = [&](const VImage& image, int height) {
+    auto* padding = VImage::option()->set("background", white);
+    return image.gravity(VIPS_COMPASS_DIRECTION_CENTRE, side, height, padding);
+  };
+
+  VImage picture = VImage::black(1, 1).new_from_image(white);
+  if (!cell.file.empty()) {
+    picture = on_background(load(cell.file), white);
+    const double scale = static_cast<double>(side) / std::max(picture.width(), picture.height());
+    const VipsKernel kernel = scale > 1 ? VIPS_KERNEL_NEAREST : VIPS_KERNEL_LANCZOS3;
+    picture = picture.resize(scale, VImage::option()->set("kernel", kernel));
+  }
+  const std::unique_ptr<char, decltype(&g_free)> markup(
+      g_markup_escape_text(cell.caption.c_str(), -1), g_free);
+  const VImage ink = VImage::text(markup.get(), VImage::option()->set("font", "sans 13")).invert();
+  const VImage caption = fit(ink.bandjoin(ink).bandjoin(ink), caption_height);
+  return fit(picture, side).join(caption, VIPS_DIRECTION_VERTICAL);
+}
+
+}  // namespace
+
+Image decode_image(std::span<const uint8_t> file, ImageMaker make) {
+  return with_vips("not a picture that can be read", [&] {
+    VImage image = load(file);
+    if (int64_t{image.width()} * image.height() > max_pixels) {
+      throw rd::bad_input(
+          fmt::format(
+              "the picture is {}x{}, over the limit of {} pixels; scale it down",
+              image.width(),
+              image.height(),
+              max_pixels));
+    }
+    if (image.get_typeof(VIPS_META_ICC_NAME) != 0) {
+      image = image.icc_transform("srgb");
+    }
+    return render(image.autorot().colourspace(VIPS_INTERPRETATION_sRGB), make);
+  });
+}
+
+Bytes encode_image(const Image& image, std::string_view format) {
+  if (format != "png" && format != "jpeg" && format != "webp") {
+    throw rd::bad_input(fmt::format("cannot encode as '{}': use png, jpeg or webp", format));
+  }
+  return with_vips("cannot encode the image", [&] { return save(borrow(image), format); });
+}
+
+Image flatten(const Image& image, Colour background, ImageMaker make) {
+  if (image.channels() == 3) {
+    return image;
+  }
+  return with_vips("cannot flatten the image", [&] {
+    return render(on_background(borrow(image), {background.begin(), background.end()}), make);
+  });
+}
+
+Bytes contact_sheet(const std::vector<SheetCell>& cells, int across) {
+  return with_vips("cannot draw the sheet", [&] {
+    std::vector<VImage> tiles;
+    std::ranges::transform(cells, std::back_inserter(tiles), sheet_cell);
+    auto* grid = VImage::option()->set("across", across)->set("shim", 12);
+    const VImage sheet = VImage::arrayjoin(tiles, grid->set("background", std::vector{255.0}));
+    return save(
+        sheet.copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB)), "png");
+  });
+}
+
+}  // namespace redraft

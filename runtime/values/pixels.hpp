@@ -1,0 +1,33 @@
+// Image files and pixel work, all through libvips.
+#pragma once
+
+#include "values/value.hpp"
+
+namespace redraft {
+
+/// Makes the image that a function below writes its result into.
+using ImageMaker = Image (*)(int width, int height, int channels);
+
+using Colour = std::array<uint8_t, 3>;
+
+/// A larger picture is refused before it is decoded.
+constexpr int64_t max_pixels = 250'000'000;
+
+/// The picture as a viewer shows it: upright, in 8-bit sRGB. Throws RD_BAD_INPUT.
+Image decode_image(std::span<const uint8_t> file, ImageMaker make);
+
+/// `format` is "png", "jpeg" or "webp".
+Bytes encode_image(const Image& image, std::string_view format);
+
+/// Composites any transparency onto `background`.
+Image flatten(const Image& image, Colour background, ImageMaker make);
+
+struct SheetCell {
+  std::vector<uint8_t> file;  ///< An image file; empty for a blank cell.
+  std::string caption;
+};
+
+/// A PNG file with the cells in a grid, each scaled to one size above its caption.
+Bytes contact_sheet(const std::vector<SheetCell>& cells, int across);
+
+}  // namespace redraft

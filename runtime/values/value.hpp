@@ -1,0 +1,38 @@
+// The runtime's names for the ABI's values.
+#pragma once
+
+#include <redraft/cxx/value.hpp>
+#include <string>
+#include <vector>
+
+namespace redraft {
+
+using rd::Bytes;
+using rd::Image;
+using rd::List;
+using rd::Record;
+using rd::Value;
+
+/// As it is spelled in run folders and messages: "ok", "bad_input", "unreadable", ...
+std::string status_name(rd_status status);
+
+/// The `name` of each element.
+template <class Named>
+std::vector<std::string> names_of(const std::vector<Named>& elements) {
+  std::vector<std::string> names;
+  names.reserve(elements.size());
+  for (const Named& element : elements) {
+    names.push_back(element.name);
+  }
+  return names;
+}
+
+/// The element with that `name`, or null.
+template <class Sequence>
+auto* find_named(Sequence& elements, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(elements, [&](const auto& element) { return element.name == name; });
+  return found == elements.end() ? nullptr : &*found;
+}
+
+}  // namespace redraft
