@@ -1,5 +1,6 @@
 #include "paint.hpp"
 
+#include <algorithm>
 #include <redraft/sdk/host.hpp>
 
 #include "notation.hpp"

@@ -1,6 +1,7 @@
 #include "picture.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <redraft/sdk/host.hpp>
 
 namespace puzzles {
@@ -73,7 +74,7 @@ void fill(rd::Image& image, Box box, Colour colour) {
   for (int y = box.top; y < box.bottom; ++y) {
     uint8_t* pixel = &image.writable_pixels()[offset_of(image, {box.left, y})];
     for (int x = box.left; x < box.right; ++x, pixel += channels) {
-      std::ranges::copy(colour, pixel);
+      std::memcpy(pixel, colour.data(), sizeof(colour));
     }
   }
 }

@@ -2,7 +2,6 @@
 // a model's patch of that size sees all that there is to know about the cell.
 #pragma once
 
-#include <algorithm>
 #include <cstdlib>
 #include <redraft/cxx/shared.hpp>
 
@@ -73,8 +72,10 @@ inline Colour colour_at(const rd::Image& image, Point point) {
 
 inline bool looks_like(Colour seen, Colour wanted) {
   constexpr int tolerance = 48;  // Under half the gap between any two of the colours.
-  return std::ranges::equal(
-      seen, wanted, [](int a, int b) { return std::abs(a - b) <= tolerance; });
+  const auto is_near = [&](int channel) {
+    return std::abs(seen[channel] - wanted[channel]) <= tolerance;
+  };
+  return is_near(0) && is_near(1) && is_near(2);
 }
 
 void fill(rd::Image& image, Box box, Colour colour);

@@ -7,6 +7,10 @@
 namespace puzzles {
 namespace {
 
+std::span<const uint8_t> row_of(const rd::Image& image, int y) {
+  return image.pixels().subspan(offset_of(image, {0, y}), offset_of(image, {0, 1}));
+}
+
 class Inspection {
  public:
   Inspection(const rd::Image& puzzle, const rd::Image& answer)
@@ -78,6 +82,9 @@ class Inspection {
   /// Catches an erased wall, a moved marker, a line past the goal, and any other paint.
   std::optional<Fault> find_other_change() const {
     for (int y = 0; y < grid_.pixels(); ++y) {
+      if (std::ranges::equal(row_of(answer_, y), row_of(puzzle_, y))) {
+        continue;
+      }
       for (int x = 0; x < grid_.pixels(); ++x) {
         const Point point{x, y};
         if (!looks_like(colour_at(answer_, point), colour_at(puzzle_, point)) &&
