@@ -81,7 +81,7 @@ std::string explain(const rd::Json::exception& error, bool one_per_line) {
   }
   if (says("invalid literal")) {
     return "not valid JSON; put names and text in double quotes, write true, false and null in "
-           "lower case, and remove any NaN or comment";
+           "lower case, and remove any NaN, Infinity or comment";
   }
   return fmt::format("not valid JSON: {}", text);
 }
@@ -135,9 +135,7 @@ bool JsonRows::find_next_row() {
     return false;
   }
   if (next != ',') {
-    throw error_here(
-        next == InputFile::end ? "the file ends before the array's ']'; it may have been cut off"
-                               : "expected ',' or ']' after a row");
+    throw error_here("expected ',' or ']' after a row");
   }
   const int64_t comma = file_.offset();
   file_.advance();
@@ -193,8 +191,21 @@ rd::Record JsonRows::parse_row() {
   }
 }
 
-rd::Error JsonRows::error_here(const std::string& message) const {
-  return file_.error_at(file_.offset(), message);
+rd::Error JsonRows::error_here(const std::string& message) {
+  const auto error = [this](const std::string& text) {
+    return file_.error_at(file_.offset(), text);
+  };
+  switch (file_.peek()) {
+    case InputFile::end:
+      return error("the file ends before its table does; it may have been cut off");
+    case '#':
+    case '/':
+      return error("JSON has no comments; remove this one");
+    case '`':
+      return error("this is a Markdown code fence; remove it, and keep only the JSON");
+    default:
+      return error(message);
+  }
 }
 
 }  // namespace files

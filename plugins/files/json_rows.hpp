@@ -32,7 +32,9 @@ class JsonRows {
   bool close_array();
 
   rd::Record parse_row();
-  rd::Error error_here(const std::string& message) const;
+
+  /// Says `message`, unless the next byte shows a likelier cause.
+  rd::Error error_here(const std::string& message);
 
   bool one_per_line_;
   InputFile file_;
