@@ -1,0 +1,118 @@
+#include "plugins/checks.hpp"
+#include "support/property.hpp"
+
+namespace redraft::testing {
+namespace {
+
+const Value none;
+
+Result run(const std::string& name, const std::string& options, const Record& input) {
+  return Component("ops/" + name, options).call_one(input);
+}
+
+Value value(const std::string& name, const std::string& options, const Record& input) {
+  return output_of(run(name, options, input))["value"];
+}
+
+Value reduce(const std::string& name, List values) {
+  return value(name, "", {{"values", std::move(values)}});
+}
+
+TEST_CASE("compare agrees with the language's operators") {
+  CHECK_PROPERTY([] {
+    const int left = *rc::gen::inRange(-3, 4);
+    const double right = *rc::gen::inRange(-6, 7) / 2.0;
+    const auto holds = [&](const std::string& op) {
+      return value("compare", "op = '" + op + "'", {{"left", left}, {"right", right}}).boolean();
+    };
+    RC_ASSERT(holds("==") == (left == right));
+    RC_ASSERT(holds("!=") == (left != right));
+    RC_ASSERT(holds("<") == (left < right));
+    RC_ASSERT(holds("<=") == (left <= right));
+    RC_ASSERT(holds(">") == (left > right));
+    RC_ASSERT(holds(">=") == (left >= right));
+  });
+}
+
+TEST_CASE("compare takes constants, texts, bools and large integers") {
+  CHECK(value("compare", "op = '>='\nto = 0.6", {{"left", 0.6}}) == true);
+  CHECK(value("compare", "to = 'B'", {{"left", "b"}}) == false);
+  CHECK(value("compare", "", {{"left", true}, {"right", true}}) == true);
+  CHECK(value("compare", "to = 9007199254740992", {{"left", 9007199254740993}}) == false);
+  CHECK(value("compare", "", {{"left", 1}, {"right", none}}).is_null());
+  check_failure(run("compare", "to = 4", {{"left", "4"}}), RD_BAD_INPUT, "text with integer");
+}
+
+TEST_CASE("logic and means leave nulls out") {
+  CHECK(reduce("all", {true, none, true}) == true);
+  CHECK(reduce("all", {true, false}) == false);
+  CHECK(reduce("any", {false, none, true}) == true);
+  CHECK(reduce("any", {false, none}) == false);
+  CHECK(reduce("mean", {true, none, 2, 4.5}) == 2.5);
+  CHECK(reduce("first", {none, false, "later"}) == false);
+  CHECK(value("not", "", {{"value", false}}) == true);
+  CHECK(value("not", "", {{"value", true}}) == false);
+}
+
+TEST_CASE("with nothing present the result is null") {
+  const std::string name = GENERATE("all", "any", "mean", "first");
+  CHECK(reduce(name, {none, none}).is_null());
+  CHECK(reduce(name, {}).is_null());
+}
+
+TEST_CASE("a weighted sum needs every term") {
+  const std::string weights = "weights = { right = 0.75, length = -2 }";
+  CHECK(value("weighted_sum", weights, {{"right", true}, {"length", 0.25}, {"bonus", 3}}) == 3.25);
+  CHECK(value("weighted_sum", weights, {{"right", true}, {"length", none}}).is_null());
+}
+
+TEST_CASE("extract gives the first group that matched, or the whole match") {
+  const auto [options, text, expected] = GENERATE(
+      table<std::string, std::string, Value>(
+          {{R"(pattern = '\d+')", "from 12 to 34", "12"},
+           {R"(pattern = '(?s).*\b(\d+)')", "from 12\nto 34", "34"},
+           {R"(pattern = '(?i)(yes)|(no)')", "No.", "No"},
+           {R"(pattern = '答案：(\w+)')", "答案：红色。", "红色"},
+           {R"(pattern = 'b+')",
+            "a\xFF"
+            "bb",
+            "bb"},
+           {"pattern = 'score: (\\S+)'\nas = 'number'", "score: -2.5e1", -25.0},
+           {"pattern = 'score: (\\S+)'\nas = 'number'", "score: +4", 4.0},
+           {"pattern = 'score: (\\S+)'\nas = 'number'\ndefault = 0.5", "score: high", 0.5},
+           {"pattern = 'x'\ndefault = ''", "", ""}}));
+  CAPTURE(options, text);
+  CHECK(value("extract", options, {{"text", text}}) == expected);
+}
+
+TEST_CASE("extract never guesses") {
+  const std::string options = "pattern = 'score: (\\S+)'\nas = 'number'";
+  check_failure(run("extract", options, {{"text", "four"}}), RD_UNREADABLE, "does not match");
+  const std::string word = GENERATE("4/5", "1,5", "nan", "1e999", "+-1");
+  check_failure(run("extract", options, {{"text", "score: " + word}}), RD_UNREADABLE, word);
+}
+
+TEST_CASE("extract refuses bad options, and gives up on endless backtracking") {
+  CHECK_THROWS_WITH(
+      Component("ops/extract", "pattern = '(a'"), ContainsSubstring("missing closing parenthesis"));
+  CHECK_THROWS_WITH(
+      Component("ops/extract", "pattern = 'a'\ndefault = 0"),
+      ContainsSubstring("'as' is \"text\""));
+  const Record input{{"text", std::string(64, 'a') + "!"}};
+  check_failure(run("extract", "pattern = '^(a+)+$'", input), RD_BAD_INPUT, "limit exceeded");
+}
+
+TEST_CASE("template renders its inputs once") {
+  const std::string options =
+      "template = '{{ count }} of {{ thing.name }}'\nvariables = ['count', 'thing']";
+  const Record input{{"count", 2}, {"thing", Record{{"name", "{{ count }}"}}}};
+  CHECK(value("template", options, input) == "2 of {{ count }}");
+  check_failure(
+      run("template", options, {{"count", 2}, {"thing", Record{}}}),
+      RD_BAD_INPUT,
+      "'thing.name' not found");
+  check_failure(run("template", options, {{"count", 2}}), RD_FATAL, "reads 'thing'");
+}
+
+}  // namespace
+}  // namespace redraft::testing
