@@ -122,7 +122,7 @@ TEST_CASE_METHOD(Tables, "a table that is cut anywhere is refused, with a place"
 }
 
 TEST_CASE_METHOD(Tables, "every row comes back by its index, whatever lies between rows") {
-  CHECK_PROPERTY([&](const std::vector<int64_t>& numbers) {
+  const auto property = [&](const std::vector<int64_t>& numbers) {
     RC_PRE(!numbers.empty());
     std::string content;
     for (const int64_t number : numbers) {
@@ -135,7 +135,8 @@ TEST_CASE_METHOD(Tables, "every row comes back by its index, whatever lies betwe
     for (int64_t index = std::ssize(numbers) - 1; index >= 0; --index) {
       RC_ASSERT(table.item(index).output["n"].integer() == numbers[index]);
     }
-  });
+  };
+  CHECK_PROPERTY(property);
 }
 
 TEST_CASE_METHOD(Tables, "the id is text, from the column that names items") {

@@ -4,8 +4,11 @@
 namespace redraft::testing {
 namespace {
 
-const Record request{{"prompt", "a red cube"}, {"images", {}}};
-const std::string arrow_format = "trace_start = ''\ntrace_end = '=>'";
+constexpr const char* arrow_format = "trace_start = ''\ntrace_end = '=>'";
+
+Record red_cube() {
+  return {{"prompt", "a red cube"}, {"images", {}}};
+}
 
 List messages(const std::string& use, const std::string& options, const Record& input) {
   const Record asked = output_of(Component(use, options).ask(input));
@@ -13,12 +16,12 @@ List messages(const std::string& use, const std::string& options, const Record& 
   return asked["requests"].list()[0]["messages"].list();
 }
 
-std::string question(const std::string& options, const Record& input = request) {
+std::string question(const std::string& options, const Record& input = red_cube()) {
   return messages("prompted/thinker", options, input).back()["content"].list().back().text();
 }
 
 std::string written(Component& component, const Record& target) {
-  const Record output = output_of(component.write(request, target));
+  const Record output = output_of(component.write(red_cube(), target));
   return output["replies"].list().at(0)["content"].list().at(0).text();
 }
 
@@ -136,15 +139,15 @@ TEST_CASE("the thinker splits a reply into trace and instruction") {
            {arrow_format, "=> D => R", "", "D => R"},
            {"trace_start = '--'\ntrace_end = '--'", "-- why -- do it", "why", "do it"},
            {"trace_end = ''", " <think> do it ", "", "<think> do it"}}));
-  const Record read = output_of(Component("prompted/thinker", options).read(request, reply));
+  const Record read = output_of(Component("prompted/thinker", options).read(red_cube(), reply));
   CHECK(read["trace"].text() == trace);
   CHECK(read["instruction"].text() == instruction);
 }
 
 TEST_CASE("a thinker's reply with no closing mark or no instruction is unreadable") {
   Component thinker("prompted/thinker");
-  check_failure(thinker.read(request, "<think>why, do it"), RD_UNREADABLE, "'</think>'");
-  check_failure(thinker.read(request, "<think>why</think> \n"), RD_UNREADABLE, "no instruction");
+  check_failure(thinker.read(red_cube(), "<think>why, do it"), RD_UNREADABLE, "'</think>'");
+  check_failure(thinker.read(red_cube(), "<think>why</think> \n"), RD_UNREADABLE, "no instruction");
 }
 
 TEST_CASE("the thinker writes its parts between single spaces") {
@@ -166,9 +169,9 @@ TEST_CASE("the thinker reads back what it writes, or refuses to write it") {
     const Record target{
         {"trace", "a" + tricky_text() + "z"}, {"instruction", "a" + tricky_text() + "z"}};
     if (target["trace"].text().find(mark) != std::string::npos) {
-      RC_ASSERT(thinker.write(request, target).status == RD_BAD_INPUT);
+      RC_ASSERT(thinker.write(red_cube(), target).status == RD_BAD_INPUT);
     } else {
-      RC_ASSERT(thinker.read(request, written(thinker, target)).output == target);
+      RC_ASSERT(thinker.read(red_cube(), written(thinker, target)).output == target);
     }
   });
 }
@@ -187,12 +190,12 @@ TEST_CASE("the verifier reads an answer as a careful person would") {
   CAPTURE(reply);
   const Record expected{
       {"verdict", false}, {"confidence", 0.0}, {"explanation", "it's {blue}"}, {"edit", "Redden"}};
-  CHECK(output_of(Component("prompted/verifier").read(request, reply)) == expected);
+  CHECK(output_of(Component("prompted/verifier").read(red_cube(), reply)) == expected);
 }
 
 TEST_CASE("a verifier's reply may leave out the edit, and break a line in a string") {
-  const Result read =
-      Component("prompted/verifier").read(request, "{\"answer\": True, \"explanation\": \"a\nb\"}");
+  const Result read = Component("prompted/verifier")
+                          .read(red_cube(), "{\"answer\": True, \"explanation\": \"a\nb\"}");
   CHECK(
       output_of(read) ==
       Record{{"verdict", true}, {"confidence", 1.0}, {"explanation", "a\nb"}, {"edit", ""}});
@@ -218,7 +221,7 @@ TEST_CASE("the verifier never guesses") {
       R"(<think>{"answer": true}</think>I cannot tell.)",
       "{\"answer\": " + std::string(100'000, '['));
   CAPTURE(reply.substr(0, 100));
-  CHECK(Component("prompted/verifier").read(request, reply).status == RD_UNREADABLE);
+  CHECK(Component("prompted/verifier").read(red_cube(), reply).status == RD_UNREADABLE);
 }
 
 TEST_CASE("the verifier reads back what it writes") {
@@ -232,14 +235,15 @@ TEST_CASE("the verifier reads back what it writes") {
         {"confidence", verdict ? 1.0 : 0.0},
         {"explanation", tricky_text()},
         {"edit", tricky_text()}};
-    RC_ASSERT(verifier.read(request, written(verifier, target)).output == target);
+    RC_ASSERT(verifier.read(red_cube(), written(verifier, target)).output == target);
   });
 }
 
 TEST_CASE("any reply is either read or unreadable") {
   Component verifier("prompted/verifier");
   CHECK_PROPERTY([&](const std::string& bytes) {
-    const rd_status status = verifier.read(request, tricky_text() + bytes + tricky_text()).status;
+    const rd_status status =
+        verifier.read(red_cube(), tricky_text() + bytes + tricky_text()).status;
     RC_ASSERT(status == RD_OK || status == RD_UNREADABLE);
   });
 }

@@ -150,7 +150,7 @@ TEST_CASE("options that no maze meets are refused") {
 TEST_CASE_METHOD(Puzzles, "the verifier agrees with a simulator on right and corrupted moves") {
   const std::vector<Record> items = mazes("openings = 4", 50);
   int passed = 0;
-  CHECK_PROPERTY([&](uint64_t seed) {
+  const auto property = [&](uint64_t seed) {
     rd::Random random(seed);
     for (int trial = 0; trial < 40; ++trial) {
       const Record& item = items[random.below(items.size())];
@@ -166,7 +166,8 @@ TEST_CASE_METHOD(Puzzles, "the verifier agrees with a simulator on right and cor
       RC_ASSERT(verdict == Simulator(item).solves(moves));
       passed += verdict ? 1 : 0;
     }
-  });
+  };
+  CHECK_PROPERTY(property);
   CHECK((passed > 1000 && passed < 3000));
 }
 
