@@ -11,6 +11,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Werror)
+add_compile_options(-Wno-maybe-uninitialized)  # gcc 14 gets it wrong for every std::variant.
 
 find_package(Boost 1.85 CONFIG REQUIRED COMPONENTS filesystem program_options)
 find_package(CURL REQUIRED)

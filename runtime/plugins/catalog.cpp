@@ -37,7 +37,7 @@ std::vector<fs::path> standard_folders() {
 
 std::vector<std::string> runtime_keys(const ComponentSpec& component) {
   if (component.prompted) {
-    return {"use", "backend", "sampling"};
+    return {"use", "backend", "sampling", "reasks"};
   }
   if (component.role == "chat") {
     return {"use", "background"};
@@ -118,20 +118,26 @@ const Manifest& Catalog::plugin(const std::string& name, const Location& where) 
   throw UsageError(where, message);
 }
 
-Choice Catalog::choose(const Setting& table) const {
-  const Setting& use = table.at("use");
-  const size_t slash = use.text().find('/');
-  const Manifest& manifest = plugin(use.text().substr(0, slash), use.where);
-
+const ComponentSpec& Catalog::component(const std::string& use, const Location& where) const {
+  const Manifest& manifest = plugin(use.substr(0, use.find('/')), where);
   std::vector<std::string> uses;
   for (const ComponentSpec& component : manifest.components) {
     uses.push_back(manifest.name + "/" + component.name);
+    if (uses.back() == use) {
+      return component;
+    }
   }
-  const std::string name = use.choice("component", uses).substr(slash + 1);
-  const ComponentSpec& component = *find_named(manifest.components, name);
+  throw UsageError(
+      where, fmt::format("unknown component '{}'{}", use, rd::did_you_mean(use, uses)));
+}
+
+Choice Catalog::choose(const Setting& table) const {
+  const Setting& use = table.at("use");
+  const Manifest& manifest = plugin(use.text().substr(0, use.text().find('/')), use.where);
+  const ComponentSpec& spec = component(use.text(), use.where);
   check_loadable(manifest);
-  Record options = resolve_options(component.options, table, use.text(), runtime_keys(component));
-  return {&manifest, &component, std::move(options), table};
+  Record options = resolve_options(spec.options, table, use.text(), runtime_keys(spec));
+  return {&manifest, &spec, std::move(options), table};
 }
 
 }  // namespace redraft

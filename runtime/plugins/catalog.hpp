@@ -35,6 +35,9 @@ class Catalog {
 
   const Manifest& plugin(const std::string& name, const Location& where) const;
 
+  /// `use` is "plugin/component".
+  const ComponentSpec& component(const std::string& use, const Location& where) const;
+
   /// The component named by the table's `use`. Every other key must be one of its options, or one
   /// that the runtime adds for such a component.
   Choice choose(const Setting& table) const;

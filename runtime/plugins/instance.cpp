@@ -42,7 +42,7 @@ Instance::Instance(std::string name, Choice choice, uint64_t seed, int threads)
     if (error.status() == RD_BAD_INPUT || error.status() == RD_OUT_OF_MEMORY) {
       blamed_setting(choice_.table, error.option()).fail(explain(error.status(), error.what()));
     }
-    throw rd::Error(error.status(), explain(error.status(), error.what()));
+    throw_fatal(error.status(), error.what());
   }
 }
 
@@ -94,8 +94,12 @@ const void* Instance::find_table(const char* id) const {
 void Instance::throw_if_fatal(const Result& result) const {
   if (result.status == RD_FATAL || result.status == RD_OUT_OF_MEMORY ||
       result.status == RD_CANCELLED) {
-    throw rd::Error(result.status, explain(result.status, result.message));
+    throw_fatal(result.status, result.message);
   }
+}
+
+void Instance::throw_fatal(rd_status status, const std::string& message) const {
+  throw rd::Error(status, explain(status, message));
 }
 
 std::string Instance::explain(rd_status status, const std::string& message) const {

@@ -22,6 +22,7 @@ class Instance {
 
   const std::string& name() const { return name_; }
   const Choice& choice() const { return choice_; }
+  rd_call_function call_function() const { return component_.call; }
 
   std::vector<Result> call(std::span<const Request> requests, const CallMode& mode = {});
 
@@ -45,6 +46,9 @@ class Instance {
 
   /// Throws when a result is one that ends the run, rather than its item.
   void throw_if_fatal(const Result& result) const;
+
+  /// Ends the run, naming this instance.
+  [[noreturn]] void throw_fatal(rd_status status, const std::string& message) const;
 
  private:
   void create(uint64_t seed, int threads);

@@ -55,6 +55,9 @@ ComponentSpec parse_component(const Setting& table) {
   }
   spec.options = parse_options(table.table_or_empty("options"));
   spec.prompted = table.boolean_or("prompted", false);
+  if (spec.prompted) {
+    spec.outputs.push_back({"reply", Type("text"), true, "The chat model's own words."});
+  }
   spec.trainable = table.boolean_or("trainable", false);
   spec.uses_device = table.boolean_or("uses_device", false);
   return spec;

@@ -21,8 +21,7 @@ void Policy::invoke(Function function, Arguments... arguments) {
       rd::checked([&](const rd_error* error) { return function(self, arguments..., error); });
     });
   } catch (const rd::Error& error) {
-    instance_.throw_if_fatal({error.status(), {}, error.what()});
-    instance_.throw_if_fatal({RD_FATAL, {}, error.what()});
+    instance_.throw_fatal(error.status(), error.what());
   }
 }
 
@@ -39,9 +38,15 @@ std::vector<Result> Policy::train(
   };
   const Weigh* context = &weigh;
   const rd_objective objective{sizeof(rd_objective), static_cast<void*>(&context), flags, forward};
-  return exchange(requests, {sampling}, [&](const rd_call* call, const rd_error* error) {
-    return instance_.enter([&](void* self) { return table_.train(self, call, &objective, error); });
-  });
+  std::vector<Result> results =
+      exchange(requests, {sampling}, [&](const rd_call* call, const rd_error* error) {
+        return instance_.enter(
+            [&](void* self) { return table_.train(self, call, &objective, error); });
+      });
+  for (const Result& result : results) {
+    instance_.throw_if_fatal(result);
+  }
+  return results;
 }
 
 double Policy::step(const rd_update& update) {

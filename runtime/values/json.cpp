@@ -9,6 +9,10 @@ std::string to_json(const Value& value, int indent) {
   return rd::value_to_json(value).dump(indent, ' ', false, rd::Json::error_handler_t::replace);
 }
 
+std::string to_label(const Value& value) {
+  return value.kind() == RD_TEXT ? value.text() : to_json(value);
+}
+
 Value from_json(std::string_view text) {
   return rd::json_to_value(rd::Json::parse(text));
 }

@@ -9,6 +9,9 @@ namespace redraft {
 /// line.
 std::string to_json(const Value& value, int indent = -1);
 
+/// Text as it is, and anything else as JSON.
+std::string to_label(const Value& value);
+
 Value from_json(std::string_view text);
 
 }  // namespace redraft

@@ -31,20 +31,23 @@ auto with_vips(std::string_view failure, Work work) {
   }
 }
 
-VImage borrow(const Image& image) {
+VImage wrap(const Image& image) {
   return VImage::new_from_memory(
-             image.c().pixels,
-             image.pixels().size(),
-             image.width(),
-             image.height(),
-             image.channels(),
-             VIPS_FORMAT_UCHAR)
-      .copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
+      image.c().pixels,
+      image.pixels().size(),
+      image.width(),
+      image.height(),
+      image.channels(),
+      VIPS_FORMAT_UCHAR);
+}
+
+VImage as_srgb(const VImage& image) {
+  return image.copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
 }
 
 Image render(const VImage& source, ImageMaker make) {
   Image image = make(source.width(), source.height(), source.bands());
-  source.cast(VIPS_FORMAT_UCHAR).write(borrow(image));
+  source.cast(VIPS_FORMAT_UCHAR).write(wrap(image));
   return image;
 }
 
@@ -76,10 +79,13 @@ VImage sheet_cell(const SheetCell& cell) {
 
   VImage picture = VImage::black(1, 1).new_from_image(white);
   if (!cell.file.empty()) {
-    picture = on_background(load(cell.file), white);
+    picture = on_background(VImage::new_from_file(cell.file.c_str()), white);
     const double scale = static_cast<double>(side) / std::max(picture.width(), picture.height());
     const VipsKernel kernel = scale > 1 ? VIPS_KERNEL_NEAREST : VIPS_KERNEL_LANCZOS3;
     picture = picture.resize(scale, VImage::option()->set("kernel", kernel));
+  }
+  if (cell.caption.empty()) {
+    return fit(picture, side + caption_height);
   }
   const std::unique_ptr<char, decltype(&g_free)> markup(
       g_markup_escape_text(cell.caption.c_str(), -1), g_free);
@@ -112,7 +118,7 @@ Bytes encode_image(const Image& image, std::string_view format) {
   if (format != "png" && format != "jpeg" && format != "webp") {
     throw rd::bad_input(fmt::format("cannot encode as '{}': use png, jpeg or webp", format));
   }
-  return with_vips("cannot encode the image", [&] { return save(borrow(image), format); });
+  return with_vips("cannot encode the image", [&] { return save(as_srgb(wrap(image)), format); });
 }
 
 Image flatten(const Image& image, Colour background, ImageMaker make) {
@@ -120,7 +126,8 @@ Image flatten(const Image& image, Colour background, ImageMaker make) {
     return image;
   }
   return with_vips("cannot flatten the image", [&] {
-    return render(on_background(borrow(image), {background.begin(), background.end()}), make);
+    return render(
+        on_background(as_srgb(wrap(image)), {background.begin(), background.end()}), make);
   });
 }
 
@@ -130,8 +137,7 @@ Bytes contact_sheet(const std::vector<SheetCell>& cells, int across) {
     std::ranges::transform(cells, std::back_inserter(tiles), sheet_cell);
     auto* grid = VImage::option()->set("across", across)->set("shim", 12);
     const VImage sheet = VImage::arrayjoin(tiles, grid->set("background", std::vector{255.0}));
-    return save(
-        sheet.copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB)), "png");
+    return save(as_srgb(sheet), "png");
   });
 }
 

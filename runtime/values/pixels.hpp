@@ -1,6 +1,8 @@
 // Image files and pixel work, all through libvips.
 #pragma once
 
+#include <filesystem>
+
 #include "values/value.hpp"
 
 namespace redraft {
@@ -23,7 +25,7 @@ Bytes encode_image(const Image& image, std::string_view format);
 Image flatten(const Image& image, Colour background, ImageMaker make);
 
 struct SheetCell {
-  std::vector<uint8_t> file;  ///< An image file; empty for a blank cell.
+  std::filesystem::path file;  ///< Empty for a blank cell.
   std::string caption;
 };
 

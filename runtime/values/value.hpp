@@ -1,6 +1,7 @@
 // The runtime's names for the ABI's values.
 #pragma once
 
+#include <functional>
 #include <redraft/cxx/value.hpp>
 #include <string>
 #include <vector>
@@ -16,12 +17,15 @@ using rd::Value;
 /// As it is spelled in run folders and messages: "ok", "bad_input", "unreadable", ...
 std::string status_name(rd_status status);
 
+/// A copy of `value` with `change` applied to everything in it that is not a list or a record.
+Value map_leaves(const Value& value, const std::function<Value(const Value&)>& change);
+
 /// The `name` of each element.
-template <class Named>
-std::vector<std::string> names_of(const std::vector<Named>& elements) {
+template <class Sequence>
+std::vector<std::string> names_of(const Sequence& elements) {
   std::vector<std::string> names;
   names.reserve(elements.size());
-  for (const Named& element : elements) {
+  for (const auto& element : elements) {
     names.push_back(element.name);
   }
   return names;

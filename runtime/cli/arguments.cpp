@@ -1,0 +1,83 @@
+#include "cli/arguments.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <boost/program_options.hpp>
+#include <iostream>
+#include <redraft/cxx/suggest.hpp>
+
+namespace redraft::cli {
+
+namespace {
+
+namespace po = boost::program_options;
+
+po::options_description describe(const std::vector<Flag>& flags) {
+  po::options_description options("options", 100);
+  for (const Flag& flag : flags) {
+    if (flag.value != nullptr) {
+      options.add_options()(flag.name, po::value<std::string>()->value_name(flag.value), flag.help);
+    } else {
+      options.add_options()(flag.name, flag.help);
+    }
+  }
+  options.add_options()("help,h", "show this help");
+  return options;
+}
+
+std::vector<po::option> split(
+    const Words& words, const po::options_description& options, const std::string& command) {
+  // An abbreviation that works today would break when a flag is added.
+  const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+  try {
+    return po::command_line_parser(words).options(options).style(style).run().options;
+  } catch (const po::unknown_option& error) {
+    Words names;
+    for (const auto& option : options.options()) {
+      names.push_back("--" + option->long_name());
+    }
+    throw UsageError({command}, error.what() + rd::did_you_mean(error.get_option_name(), names));
+  } catch (const po::error& error) {
+    throw UsageError({command}, error.what());
+  }
+}
+
+}  // namespace
+
+std::optional<Arguments> Arguments::parse(
+    const Words& words,
+    const std::string& command,
+    const Words& operands,
+    const std::vector<Flag>& flags) {
+  const std::string name = "redraft " + command;
+  const std::string usage = fmt::format("usage: {} {} [OPTION]...", name, fmt::join(operands, " "));
+  const po::options_description options = describe(flags);
+
+  Arguments arguments;
+  for (const po::option& given : split(words, options, name)) {
+    Words& into =
+        given.position_key >= 0 ? arguments.operands_ : arguments.values_[given.string_key];
+    into.insert(into.end(), given.value.begin(), given.value.end());
+  }
+  if (arguments.has("help")) {
+    std::cout << usage << "\n\n" << options;
+    return std::nullopt;
+  }
+  for (const Flag& flag : flags) {
+    if (!flag.repeats && arguments.all(flag.name).size() > 1) {
+      throw UsageError({name}, fmt::format("--{} can be given only once", flag.name));
+    }
+  }
+  if (arguments.operands_.size() != operands.size()) {
+    throw UsageError(usage);
+  }
+  return arguments;
+}
+
+Catalog Arguments::catalog() const {
+  const Words folders = all(plugin_path_flag.name);
+  return Catalog({folders.begin(), folders.end()});
+}
+
+}  // namespace redraft::cli

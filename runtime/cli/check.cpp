@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "cli/arguments.hpp"
+#include "config/load.hpp"
+#include "report/table.hpp"
+#include "stages/experiment.hpp"
+
+namespace redraft::cli {
+
+namespace {
+
+std::string describe_callee(const Node& node) {
+  if (node.graph != nullptr) {
+    return "graph " + node.graph->name;
+  }
+  const ModelSpec& model = *node.model;
+  const std::string backend =
+      model.backend != nullptr ? " on " + model.choice.table.at("backend").text() : "";
+  return fmt::format("{} ({}{})", model.name, model.choice.use(), backend);
+}
+
+std::string describe_wiring(const Node& node) {
+  Words parts;
+  for (const Input& input : node.inputs) {
+    if (!input.implicit || !input.port.optional) {
+      parts.push_back(
+          fmt::format(
+              "{} <- {}{}", input.port.name, input.each ? "each of " : "", input.from.text));
+    }
+  }
+  if (node.when) {
+    parts.push_back("when " + node.when->text);
+  }
+  if (node.unless) {
+    parts.push_back("unless " + node.unless->text);
+  }
+  if (node.samples > 0) {
+    const std::string best = node.select ? ", best by " + node.select->text() : "";
+    parts.push_back(fmt::format("{} samples{}", node.samples, best));
+  }
+  if (node.repeat) {
+    const std::string until = node.repeat->until ? " until " + node.repeat->until->text() : "";
+    parts.push_back(fmt::format("up to {} rounds{}", node.repeat->max, until));
+  }
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
+void print_graph(const Graph& graph) {
+  Rows rows;
+  for (const std::vector<size_t>& level : graph.levels) {
+    for (const size_t index : level) {
+      const Node& node = graph.nodes[index];
+      rows.push_back({node.name, describe_callee(node), describe_wiring(node)});
+    }
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    rows.push_back({"out." + graph.output_names[i], "", "<- " + graph.outputs[i].text});
+  }
+  fmt::print("graph {}\n{}\n", graph.name, align_columns(rows, "  "));
+}
+
+void print_stages(const Experiment& experiment) {
+  Rows rows;
+  for (const auto& stage : experiment.stages) {
+    Words data;
+    for (const Stage::Source& source : stage->sources()) {
+      data.push_back(source.dataset->name);
+    }
+    rows.push_back(
+        {stage->name(),
+         stage->table().at("kind").text(),
+         fmt::format("{} on {}", stage->graph().name, fmt::join(data, " + ")),
+         stage->describe()});
+  }
+  fmt::print("stages\n{}", align_columns(rows, "  "));
+}
+
+}  // namespace
+
+ExitStatus check(const Words& words) {
+  const auto arguments = Arguments::parse(words, "check", {"CONFIG"}, {set_flag, plugin_path_flag});
+  if (!arguments) {
+    return done;
+  }
+  const Catalog catalog = arguments->catalog();
+  const Experiment experiment(
+      load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
+  std::ranges::for_each(experiment.graphs, print_graph);
+  print_stages(experiment);
+  return done;
+}
+
+}  // namespace redraft::cli

@@ -1,0 +1,89 @@
+// The [graphs] of a config, with every name resolved.
+#pragma once
+
+#include "graph/model_spec.hpp"
+
+namespace redraft {
+
+/// Where a value comes from: "item.prompt", "judge.scores.quality", a constant, or a list of those.
+struct Reference {
+  enum class Kind { item, node, constant, list };
+
+  Kind kind = Kind::constant;
+  Location where;
+  std::string text;               ///< As written.
+  size_t node = 0;                ///< An index into the graph's nodes.
+  std::vector<std::string> path;  ///< The port or field, then any fields within it.
+  Value constant;
+  std::vector<Reference> elements;
+
+  /// Calls `visit` with each reference to the item or to a node.
+  void for_each_leaf(const std::function<void(const Reference&)>& visit) const;
+};
+
+struct Input {
+  Port port;
+  Reference from;
+  bool implicit = false;  ///< Not bound, so it takes the item's field of the same name.
+  bool each = false;      ///< `from` is a list, and the node runs on each element.
+};
+
+struct Repeat {
+  int64_t max = 1;
+  std::optional<Setting> until;  ///< Names an output.
+  std::vector<Setting> carry;    ///< Each key is an input, and its text names an output.
+};
+
+struct Graph;
+
+struct Node {
+  std::string name;
+  Location where;
+  const ModelSpec* model = nullptr;  ///< Either this,
+  const Graph* graph = nullptr;      ///< or this.
+  std::vector<Input> inputs;
+
+  // The modifiers, from the outermost.
+  std::optional<Reference> when;
+  std::optional<Reference> unless;
+  bool each = false;
+  int64_t samples = 0;            ///< 0 without the modifier.
+  std::optional<Setting> select;  ///< Names an output, or a field within one.
+  std::optional<Repeat> repeat;
+  bool seed_by_group = false;
+
+  void for_each_reference(const std::function<void(const Reference&)>& visit) const;
+
+  /// Whether each output is a list of the callee's.
+  bool gives_lists() const { return each || (samples > 0 && !select); }
+};
+
+struct Graph {
+  std::string name;
+  Location where;
+  std::vector<Node> nodes;
+
+  /// Indexes of nodes. Those of one level depend only on earlier levels.
+  std::vector<std::vector<size_t>> levels;
+
+  std::vector<std::string> output_names;
+  std::vector<Reference> outputs;
+
+  /// The fields of its item that it uses, which are the inputs of a node that calls it.
+  std::vector<Port> reads;
+};
+
+/// Elements keep their addresses when the container is moved.
+using Graphs = std::deque<Graph>;
+
+/// Calls `visit` with each node that calls a model, in subgraphs too, and its path: "refine.draw".
+void for_each_model_node(
+    const Graph& graph, const std::function<void(const Node&, const std::string& path)>& visit);
+
+/// "a.b" as {"a", "b"}.
+std::vector<std::string> split_path(std::string_view text);
+
+/// The value at `path` within `record`; null when any step of it is missing.
+const Value& follow(const Record& record, const std::vector<std::string>& path);
+
+}  // namespace redraft

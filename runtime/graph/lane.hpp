@@ -1,0 +1,63 @@
+// One item's way through a graph.
+#pragma once
+
+#include <memory>
+
+#include "graph/graph.hpp"
+
+namespace redraft {
+
+struct Failure {
+  rd_status status = RD_BAD_INPUT;
+  std::string node;  ///< With its indexes: "refine[2].draw".
+  std::string message;
+  bool tested = false;  ///< A bad reply from the tested node, which is an outcome and is scored.
+};
+
+/// Shared by everything downstream of the fault; null when there is none.
+using FailurePtr = std::shared_ptr<const Failure>;
+
+/// The failure to blame when there are two. The tested model's wins: its item scores the lowest
+/// whatever else went wrong.
+FailurePtr blame(const FailurePtr& first, const FailurePtr& second);
+
+struct Lane {
+  size_t root = 0;  ///< Which of the stage's lanes this one comes from.
+  std::string id;
+  Record item;  ///< For a graph, its item. For a node, its inputs.
+  uint64_t seed = 0;
+  uint64_t group_seed = 0;  ///< As `seed`, but leaving out which sample this is.
+  std::string path;
+
+  Lane into(const Node& node, Record inputs) const;
+
+  /// For one element of `each`, or one round of `repeat`.
+  Lane at(size_t index) const;
+
+  Lane sample(size_t index) const;
+};
+
+/// What a node gave for one lane. A node that was skipped gives nothing, and does not fail.
+struct Outcome {
+  Record ports;
+  FailurePtr failure;
+};
+
+/// A reference's value for one lane.
+struct Reading {
+  Value value;
+  FailurePtr failure;
+};
+
+/// `outcomes` are those of the graph's nodes.
+Reading read(const Reference& reference, const Record& item, std::span<const Outcome> outcomes);
+
+/// The node's inputs, of their ports' types, as the ports of an outcome; or why the node fails;
+/// or nothing when it is skipped.
+std::optional<Outcome> gather_inputs(
+    const Node& node, const Lane& lane, std::span<const Outcome> outcomes);
+
+/// A failure of the lane's own node.
+Outcome fail(const Lane& lane, std::string message);
+
+}  // namespace redraft

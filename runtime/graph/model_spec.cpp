@@ -1,0 +1,72 @@
+#include "graph/model_spec.hpp"
+
+#include <fmt/format.h>
+
+namespace redraft {
+
+namespace {
+
+Colour parse_colour(const Setting& setting) {
+  if (setting.is_text()) {
+    const uint8_t level = setting.choice("colour", {"white", "black"}) == "white" ? 255 : 0;
+    return {level, level, level};
+  }
+  Colour colour{};
+  if (setting.elements().size() != colour.size()) {
+    setting.fail_expecting(R"("white", "black" or [red, green, blue])");
+  }
+  std::ranges::transform(setting.elements(), colour.begin(), [](const Setting& level) {
+    return static_cast<uint8_t>(level.integer(0, 255));
+  });
+  return colour;
+}
+
+void attach_backend(ModelSpec& model, const ModelSpecs& models) {
+  constexpr std::string_view base_suffix = ".base";
+  Setting backend = model.choice.table.at("backend");
+  model.base_weights = backend.text().ends_with(base_suffix);
+  if (model.base_weights) {
+    backend.scalar = backend.text().substr(0, backend.text().size() - base_suffix.size());
+  }
+  model.backend = find_named(models, backend.choice("model", names_of(models)));
+  if (model.backend->component().role != "chat" || model.backend->component().prompted) {
+    backend.fail(
+        fmt::format(
+            "a backend must be a chat model, such as vlm/chat, but '{}' is {}",
+            backend.text(),
+            model.backend->choice.use()));
+  }
+  model.reasks = static_cast<int>(model.choice.table.integer_or("reasks", 2, 0, 100));
+  model.sampling(nullptr, false);  // Refuses a mistyped key now rather than at the first call.
+}
+
+}  // namespace
+
+Record ModelSpec::sampling(const Setting* stage_changes, bool for_rollouts) const {
+  std::vector<Setting> overrides;
+  if (backend != nullptr) {
+    overrides.push_back(choice.table.table_or_empty("sampling"));
+  }
+  if (stage_changes != nullptr) {
+    overrides.push_back(*stage_changes);
+  }
+  return weights().choice.sampling(overrides, for_rollouts);
+}
+
+ModelSpecs parse_models(const Setting& table, const Catalog& catalog) {
+  ModelSpecs models;
+  for (const Setting& entry : table.entries()) {
+    ModelSpec& model = models.emplace_back(entry.name, catalog.choose(entry));
+    if (const Setting* background = entry.find("background")) {
+      model.background = parse_colour(*background);
+    }
+  }
+  for (ModelSpec& model : models) {
+    if (model.component().prompted) {
+      attach_backend(model, models);
+    }
+  }
+  return models;
+}
+
+}  // namespace redraft

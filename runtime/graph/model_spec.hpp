@@ -1,0 +1,37 @@
+// The [models] of a config.
+#pragma once
+
+#include <deque>
+
+#include "plugins/catalog.hpp"
+#include "values/pixels.hpp"
+
+namespace redraft {
+
+struct ModelSpec {
+  std::string name;
+  Choice choice;
+
+  // For a prompted component.
+  const ModelSpec* backend = nullptr;
+  bool base_weights = false;  ///< It asks the backend's frozen starting weights.
+  int reasks = 0;
+
+  // For a chat model.
+  Colour background{255, 255, 255};
+
+  const ComponentSpec& component() const { return *choice.component; }
+
+  /// The model whose weights answer this one's calls.
+  const ModelSpec& weights() const { return backend != nullptr ? *backend : *this; }
+
+  /// The sampling options of a call, after any changes that a stage makes.
+  Record sampling(const Setting* stage_changes, bool for_rollouts) const;
+};
+
+/// Elements keep their addresses when the container is moved.
+using ModelSpecs = std::deque<ModelSpec>;
+
+ModelSpecs parse_models(const Setting& table, const Catalog& catalog);
+
+}  // namespace redraft

@@ -1,0 +1,279 @@
+#include "graph/parse.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <redraft/cxx/suggest.hpp>
+
+#include "graph/levels.hpp"
+#include "values/json.hpp"
+
+namespace redraft {
+
+namespace {
+
+Reference parse_path(const Setting& setting, std::vector<std::string> nodes) {
+  Reference reference{Reference::Kind::item, setting.where, setting.text()};
+  reference.path = split_path(setting.text());
+  if (reference.path.size() < 2 || setting.text().find(". ") != std::string::npos) {
+    setting.fail(
+        fmt::format(
+            R"('{}' must name a port, as "node.port" or "item.field" does; for plain text write )"
+            R"({{ value = {} }})",
+            setting.name,
+            to_json(setting.scalar)));
+  }
+  const std::string origin = reference.path.front();
+  reference.path.erase(reference.path.begin());
+  if (origin != "item") {
+    reference.kind = Reference::Kind::node;
+    reference.node = std::ranges::find(nodes, origin) - nodes.begin();
+    if (reference.node == nodes.size()) {
+      nodes.emplace_back("item");
+      setting.fail(fmt::format("unknown node '{}'{}", origin, rd::did_you_mean(origin, nodes)));
+    }
+  }
+  return reference;
+}
+
+std::vector<Port> callee_inputs(const Node& node, const Setting& bound) {
+  if (node.graph != nullptr) {
+    return node.graph->reads;
+  }
+  const ComponentSpec& component = node.model->component();
+  std::vector<Port> ports = component.inputs;
+  for (const Setting& entry : bound.entries()) {
+    if (component.other_inputs && find_named(ports, entry.name) == nullptr) {
+      ports.push_back({entry.name, *component.other_inputs, true});
+    }
+  }
+  return ports;
+}
+
+/// A component that takes inputs of any name would otherwise take a mistyped one in silence.
+void refuse_near_misses(const Node& node, const Setting& bound) {
+  const std::vector<Port>& ports = node.model->component().inputs;
+  for (const Setting& entry : bound.entries()) {
+    for (const Port& port : ports) {
+      const size_t allowed = port.name.size() >= 6 ? 2 : 1;
+      const bool near = rd::edit_distance(entry.name, port.name) <= allowed;
+      if (near && find_named(ports, entry.name) == nullptr && bound.find(port.name) == nullptr) {
+        entry.fail(
+            fmt::format(
+                "{} has no input '{}'; did you mean '{}'?",
+                node.model->choice.use(),
+                entry.name,
+                port.name));
+      }
+    }
+  }
+}
+
+void bind_inputs(Node& node, const Setting& bound, const std::vector<std::string>& nodes) {
+  const std::vector<Port> ports = callee_inputs(node, bound);
+  const std::string callee =
+      node.model != nullptr ? node.model->choice.use() : "the graph '" + node.graph->name + "'";
+  for (const Setting& entry : bound.entries()) {
+    if (find_named(ports, entry.name) == nullptr) {
+      const std::string hint = rd::did_you_mean(entry.name, names_of(ports));
+      entry.fail(fmt::format("{} has no input '{}'{}", callee, entry.name, hint));
+    }
+  }
+  if (node.model != nullptr) {
+    refuse_near_misses(node, bound);
+    node.model->choice.check_named_inputs(names_of(ports));
+  }
+  for (const Port& port : ports) {
+    if (const Setting* given = bound.find(port.name)) {
+      node.inputs.push_back({port, parse_reference(*given, nodes)});
+    } else {
+      const Reference field{Reference::Kind::item, node.where, "item." + port.name, 0, {port.name}};
+      node.inputs.push_back({port, field, true});
+    }
+  }
+}
+
+Input& named_input(Node& node, const Setting& name) {
+  std::vector<std::string> names;
+  names.reserve(node.inputs.size());
+  for (const Input& input : node.inputs) {
+    names.push_back(input.port.name);
+  }
+  return node.inputs[std::ranges::find(names, name.choice("input", names)) - names.begin()];
+}
+
+Repeat parse_repeat(Node& node, const Setting& table) {
+  table.allow_only("'repeat'", {"max", "until", "carry"});
+  Repeat repeat{table.at("max").integer(), {}, table.table_or_empty("carry").entries()};
+  if (const Setting* until = table.find("until")) {
+    repeat.until = *until;
+  }
+  for (const Setting& carried : repeat.carry) {
+    named_input(node, {carried.name, carried.where, Setting::Shape::scalar, carried.name});
+  }
+  return repeat;
+}
+
+void parse_modifiers(Node& node, const Setting& table, const std::vector<std::string>& nodes) {
+  if (const Setting* when = table.find("when")) {
+    node.when = parse_reference(*when, nodes);
+  }
+  if (const Setting* unless = table.find("unless")) {
+    node.unless = parse_reference(*unless, nodes);
+  }
+  if (const Setting* each = table.find("each")) {
+    for (const Setting& name : each->elements()) {
+      named_input(node, name).each = true;
+      node.each = true;
+    }
+  }
+  node.samples = table.integer_or("samples", 0, 1, 100'000);
+  if (const Setting* select = table.find("select")) {
+    if (node.samples == 0) {
+      select->fail("'select' picks among samples, so the node needs 'samples' too");
+    }
+    node.select = *select;
+  }
+  if (const Setting* repeat = table.find("repeat")) {
+    node.repeat = parse_repeat(node, *repeat);
+  }
+  if (const Setting* seed = table.find("seed")) {
+    node.seed_by_group = seed->choice("seed", {"sample", "group"}) == "group";
+  }
+}
+
+void note_read(Graph& graph, const Reference& reference, bool optional) {
+  reference.for_each_leaf([&](const Reference& leaf) {
+    if (leaf.kind != Reference::Kind::item) {
+      return;
+    }
+    if (Port* known = find_named(graph.reads, leaf.path.front())) {
+      known->optional = known->optional && optional;
+    } else {
+      graph.reads.push_back({leaf.path.front(), Type(), optional});
+    }
+  });
+}
+
+void note_reads(Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    node.for_each_reference([&](const Reference& leaf) { note_read(graph, leaf, true); });
+    for (const Input& input : node.inputs) {
+      const bool may_not_run = node.when || node.unless;
+      const bool in_list = input.from.kind == Reference::Kind::list;
+      note_read(graph, input.from, input.port.optional || may_not_run || in_list);
+    }
+  }
+  for (const Reference& output : graph.outputs) {
+    note_read(graph, output, true);
+  }
+}
+
+/// Parses each graph after the graphs that it calls.
+class GraphParser {
+ public:
+  GraphParser(const Setting& table, const ModelSpecs& models) : table_(table), models_(models) {}
+
+  Graphs parse_all() && {
+    for (const Setting& entry : table_.entries()) {
+      graph(entry, entry.where);
+    }
+    return std::move(graphs_);
+  }
+
+ private:
+  const Graph& graph(const Setting& table, const Location& called_at) {
+    if (const Graph* parsed = find_named(graphs_, table.name)) {
+      return *parsed;
+    }
+    const bool in_progress = std::ranges::find(callers_, table.name) != callers_.end();
+    callers_.push_back(table.name);
+    if (in_progress) {
+      throw UsageError(
+          called_at,
+          fmt::format(
+              "these graphs call each other in a cycle: {}; use 'repeat' for a loop",
+              fmt::join(callers_, " -> ")));
+    }
+    Graph parsed = parse_graph(table);
+    callers_.pop_back();
+    return graphs_.emplace_back(std::move(parsed));
+  }
+
+  Graph parse_graph(const Setting& table) {
+    std::vector<std::string> nodes = names_of(table.entries());
+    std::erase(nodes, "out");
+    Graph parsed{table.name, table.where};
+    for (const std::string& name : nodes) {
+      parsed.nodes.push_back(parse_node(table.at(name), nodes));
+    }
+    for (const Setting outputs = table.table_or_empty("out");
+         const Setting& output : outputs.entries()) {
+      parsed.output_names.push_back(output.name);
+      parsed.outputs.push_back(parse_reference(output, nodes));
+    }
+    parsed.levels = order_in_levels(parsed.nodes);
+    note_reads(parsed);
+    return parsed;
+  }
+
+  Node parse_node(const Setting& table, const std::vector<std::string>& nodes) {
+    table.allow_only(
+        "the node '" + table.name + "'",
+        {"model", "graph", "in", "when", "unless", "each", "samples", "select", "repeat", "seed"});
+    if (table.name == "item" || table.name.find_first_of(".[") != std::string::npos) {
+      table.fail("a node's name cannot be 'item', or hold a '.' or a '['");
+    }
+    const Setting* model = table.find("model");
+    const Setting* callee = table.find("graph");
+    if ((model == nullptr) == (callee == nullptr)) {
+      table.fail(fmt::format("the node '{}' needs either 'model' or 'graph'", table.name));
+    }
+    Node node{table.name, table.where};
+    if (model != nullptr) {
+      node.model = find_named(models_, model->choice("model", names_of(models_)));
+    } else {
+      const std::string& name = callee->choice("graph", names_of(table_.entries()));
+      node.graph = &graph(table_.at(name), callee->where);
+      if (node.graph->outputs.empty()) {
+        callee->fail(fmt::format("the graph '{}' needs an 'out' table to be called", name));
+      }
+    }
+    bind_inputs(node, table.table_or_empty("in"), nodes);
+    parse_modifiers(node, table, nodes);
+    return node;
+  }
+
+  const Setting& table_;
+  const ModelSpecs& models_;
+  Graphs graphs_;
+  std::vector<std::string> callers_;
+};
+
+}  // namespace
+
+Reference parse_reference(const Setting& setting, const std::vector<std::string>& nodes) {
+  if (setting.is_text()) {
+    return parse_path(setting, nodes);
+  }
+  Reference reference{Reference::Kind::constant, setting.where, to_json(setting.value())};
+  if (setting.shape == Setting::Shape::list) {
+    reference.kind = Reference::Kind::list;
+    for (const Setting& element : setting.elements()) {
+      reference.elements.push_back(parse_reference(element, nodes));
+    }
+  } else if (setting.shape == Setting::Shape::table) {
+    setting.allow_only("a constant", {"value"});
+    reference.constant = setting.at("value").value();
+    reference.text = to_json(reference.constant);
+  } else {
+    reference.constant = setting.scalar;
+  }
+  return reference;
+}
+
+Graphs parse_graphs(const Setting& table, const ModelSpecs& models) {
+  return GraphParser(table, models).parse_all();
+}
+
+}  // namespace redraft

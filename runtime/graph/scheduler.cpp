@@ -1,0 +1,182 @@
+#include "graph/scheduler.hpp"
+
+#include <future>
+
+#include "graph/modifiers.hpp"
+#include "graph/subset.hpp"
+
+namespace redraft {
+
+namespace {
+
+bool uses_device(const Node& node) {
+  return node.model != nullptr ? node.model->weights().component().uses_device
+                               : std::ranges::any_of(node.graph->nodes, uses_device);
+}
+
+/// For each node, the last level at which something reads it.
+std::vector<size_t> last_readers(const Graph& graph, std::span<const Reference> wanted) {
+  std::vector<size_t> last(graph.nodes.size(), 0);
+  size_t level = 0;
+  const auto note = [&](const Reference& reference) {
+    if (reference.kind == Reference::Kind::node) {
+      last[reference.node] = level;
+    }
+  };
+  for (; level < graph.levels.size(); ++level) {
+    for (const size_t node : graph.levels[level]) {
+      graph.nodes[node].for_each_reference(note);
+    }
+  }
+  for (const Reference& reference : wanted) {
+    reference.for_each_leaf(note);
+  }
+  return last;
+}
+
+/// One batch in one graph.
+class GraphRun {
+ public:
+  GraphRun(
+      const Scheduler& scheduler,
+      const Graph& graph,
+      std::string prefix,
+      const std::vector<Lane>& lanes)
+      : scheduler_(scheduler),
+        graph_(graph),
+        prefix_(std::move(prefix)),
+        lanes_(lanes),
+        outcomes_(lanes.size(), std::vector<Outcome>(graph.nodes.size())) {}
+
+  std::vector<LaneResult> run(std::span<const Reference> wanted) {
+    const std::vector<size_t> last_reader = last_readers(graph_, wanted);
+    for (size_t level = 0; level < graph_.levels.size(); ++level) {
+      run_level(graph_.levels[level]);
+      for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+        if (last_reader[node] <= level) {
+          drop(node);
+        }
+      }
+    }
+    std::vector<LaneResult> results;
+    results.reserve(lanes_.size());
+    for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+      results.push_back(result_of(lane, wanted));
+    }
+    return results;
+  }
+
+ private:
+  /// Nodes on the device would take turns anyway, so they stay on this thread and its thread pool.
+  void run_level(const std::vector<size_t>& level) {
+    std::vector<size_t> here;
+    std::vector<std::future<void>> elsewhere;
+    for (const size_t node : level) {
+      if (uses_device(graph_.nodes[node]) || (here.empty() && node == level.back())) {
+        here.push_back(node);
+      } else {
+        elsewhere.push_back(std::async(std::launch::async, &GraphRun::run_node, this, node));
+      }
+    }
+    for (const size_t node : here) {
+      run_node(node);
+    }
+    for (std::future<void>& running : elsewhere) {
+      running.get();
+    }
+  }
+
+  void run_node(size_t index) {
+    const Node& node = graph_.nodes[index];
+    Subset<Lane> ready;
+    for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+      std::optional<Outcome> inputs = gather_inputs(node, lanes_[lane], outcomes_[lane]);
+      if (inputs && inputs->failure) {
+        outcomes_[lane][index].failure = inputs->failure;
+      } else if (inputs) {
+        ready.add(lane, lanes_[lane].into(node, std::move(inputs->ports)));
+      }
+    }
+    const RunLanes callee = [&](const std::vector<Lane>& lanes) {
+      return node.model != nullptr ? call_model(node, lanes) : call_graph(node, lanes);
+    };
+    ready.scatter(run_modified(node, ready.work, callee), [&](size_t lane, Outcome outcome) {
+      outcomes_[lane][index] = std::move(outcome);
+    });
+  }
+
+  std::vector<Outcome> call_model(const Node& node, const std::vector<Lane>& lanes) const {
+    std::vector<Request> requests;
+    requests.reserve(lanes.size());
+    for (const Lane& lane : lanes) {
+      requests.push_back({lane.item, lane.id, lane.seed});
+    }
+    const bool tested = prefix_ + node.name == scheduler_.tested;
+    std::vector<Answer> answers =
+        scheduler_.models.loaded(*node.model)
+            .call(std::move(requests), tested ? &scheduler_.testing : nullptr);
+
+    std::vector<Outcome> outcomes(lanes.size());
+    for (size_t i = 0; i < lanes.size(); ++i) {
+      Answer& answer = answers[i];
+      scheduler_.observe(lanes[i], answer);
+      if (answer.ok()) {
+        outcomes[i].ports = std::move(answer.output);
+      } else {
+        outcomes[i].failure = std::make_shared<Failure>(
+            answer.status, lanes[i].path, answer.message, tested && is_bad_reply(answer.status));
+      }
+    }
+    return outcomes;
+  }
+
+  std::vector<Outcome> call_graph(const Node& node, const std::vector<Lane>& lanes) const {
+    const Graph& callee = *node.graph;
+    GraphRun inner(scheduler_, callee, prefix_ + node.name + ".", lanes);
+    std::vector<Outcome> outcomes;
+    outcomes.reserve(lanes.size());
+    for (LaneResult& result : inner.run(callee.outputs)) {
+      Outcome& outcome = outcomes.emplace_back();
+      outcome.failure = blame(result.fault, result.bad_reply);
+      for (size_t i = 0; !outcome.failure && i < callee.outputs.size(); ++i) {
+        outcome.ports.set(callee.output_names[i], std::move(result.readings[i].value));
+      }
+    }
+    return outcomes;
+  }
+
+  void drop(size_t node) {
+    for (std::vector<Outcome>& lane : outcomes_) {
+      lane[node].ports = {};
+    }
+  }
+
+  LaneResult result_of(size_t lane, std::span<const Reference> wanted) const {
+    LaneResult result;
+    for (const Reference& reference : wanted) {
+      result.readings.push_back(read(reference, lanes_[lane].item, outcomes_[lane]));
+    }
+    for (const Outcome& outcome : outcomes_[lane]) {
+      if (outcome.failure) {
+        FailurePtr& kept = outcome.failure->tested ? result.bad_reply : result.fault;
+        kept = blame(kept, outcome.failure);
+      }
+    }
+    return result;
+  }
+
+  const Scheduler& scheduler_;
+  const Graph& graph_;
+  std::string prefix_;
+  const std::vector<Lane>& lanes_;
+  std::vector<std::vector<Outcome>> outcomes_;  // By lane, then by node.
+};
+
+}  // namespace
+
+std::vector<LaneResult> Scheduler::run(
+    const Graph& graph, const std::vector<Lane>& lanes, std::span<const Reference> wanted) const {
+  return GraphRun(*this, graph, "", lanes).run(wanted);
+}
+
+}  // namespace redraft

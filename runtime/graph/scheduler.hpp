@@ -1,0 +1,31 @@
+// Runs a batch of lanes through a graph, level by level. Each node gets all its lanes in one call,
+// and the nodes of a level run at once.
+#pragma once
+
+#include "graph/lane.hpp"
+#include "graph/model.hpp"
+
+namespace redraft {
+
+struct LaneResult {
+  std::vector<Reading> readings;  ///< One for each reference that was asked for.
+  FailurePtr fault;               ///< The first failure that is not the tested model's.
+  FailurePtr bad_reply;           ///< The tested model's.
+};
+
+struct Scheduler {
+  const Models& models;
+
+  /// The path of the node that the stage tests or trains, or empty.
+  std::string tested;
+  Testing testing;
+
+  /// Sees each answer of each model. Called from several threads at once.
+  std::function<void(const Lane&, const Answer&)> observe;
+
+  /// Keeps only what `wanted` needs: any other value is dropped after its last reader.
+  std::vector<LaneResult> run(
+      const Graph& graph, const std::vector<Lane>& lanes, std::span<const Reference> wanted) const;
+};
+
+}  // namespace redraft

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "store/database.hpp"
+
+namespace redraft {
+
+/// Writes gallery.png in the run's folder: a row of its first items for each stage that has a
+/// `gallery`. False when none has.
+bool write_gallery(const Database& database, const std::filesystem::path& folder);
+
+}  // namespace redraft

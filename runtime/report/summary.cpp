@@ -1,0 +1,179 @@
+#include "report/summary.hpp"
+
+#include "report/estimate.hpp"
+
+namespace redraft {
+
+namespace {
+
+constexpr int summary_format = 1;
+
+/// The metrics of a stage, or of one group of its items.
+class Metrics {
+ public:
+  void add(const Record& details) {
+    for (const auto& [name, scores] : details["scores"].record()) {
+      const List values = scores.kind() == RD_LIST ? scores.list() : List{scores};
+      double sum = 0;
+      for (const Value& value : values) {
+        sum += value.number();
+      }
+      named(name).classes[macro_class(details, name)].add(sum, static_cast<double>(values.size()));
+    }
+    if (!details["unscored"].is_null()) {
+      for (const Value& name : details["unscored"].list()) {
+        ++named(name.text()).failed;
+      }
+    }
+  }
+
+  /// A metric on a record has one part for each key, such as "scores.quality". An item that failed
+  /// gave no keys and was noted under "scores", so that is added to each part.
+  Record to_record() const {
+    std::vector<Named> metrics = metrics_;
+    std::set<std::string> wholes;
+    for (Named& part : metrics) {
+      for (const Named& whole : metrics_) {
+        if (part.name.starts_with(whole.name + ".")) {
+          part.estimate += whole.estimate;
+          wholes.insert(whole.name);
+        }
+      }
+    }
+    Record record;
+    for (const Named& metric : metrics) {
+      if (!wholes.contains(metric.name)) {
+        record.set(metric.name, metric.estimate.to_record());
+      }
+    }
+    return record;
+  }
+
+ private:
+  struct Named {
+    std::string name;
+    Estimate estimate;
+  };
+
+  Estimate& named(const std::string& name) {
+    Named* known = find_named(metrics_, name);
+    return (known != nullptr ? *known : metrics_.emplace_back(name)).estimate;
+  }
+
+  static std::string macro_class(const Record& details, const std::string& name) {
+    if (!details["macro"].is_null()) {
+      for (const auto& [metric, label] : details["macro"].record()) {
+        if (name == metric || name.starts_with(metric + ".")) {
+          return label.text();
+        }
+      }
+    }
+    return {};
+  }
+
+  std::vector<Named> metrics_;
+};
+
+template <class Map, class Convert>
+Record to_record(const Map& map, Convert convert) {
+  std::vector<Record::Field> fields;
+  fields.reserve(map.size());
+  for (const auto& [name, element] : map) {
+    fields.emplace_back(name, std::invoke(convert, element));
+  }
+  return Record(std::move(fields));
+}
+
+/// Over the last tenth of the steps, each of which is a unit of the interval.
+Record training_metrics(const Database& database, const StageRow& stage) {
+  struct Figure {
+    std::string name;
+    Estimate estimate;
+    int64_t n = 0;
+  };
+  std::vector<Figure> figures;
+  for (const MetricRow& row : database.metrics(stage.name, stage.step * 9 / 10)) {
+    Figure* known = find_named(figures, row.name);
+    Figure& figure = known != nullptr ? *known : figures.emplace_back(row.name);
+    if (row.n > 0) {
+      const auto count = static_cast<double>(row.n);
+      figure.estimate.classes[""].add(row.mean * count, count);
+    }
+    figure.n += row.n;
+    figure.estimate.failed += row.failed;
+  }
+  Record metrics;
+  for (const Figure& figure : figures) {
+    Record metric = figure.estimate.to_record();
+    metric.set("n", figure.n);
+    metrics.set(figure.name, std::move(metric));
+  }
+  return metrics;
+}
+
+Record summarise_stage(const Database& database, const StageRow& stage) {
+  Metrics all;
+  std::map<std::string, std::map<std::string, Metrics>> by;
+  std::map<std::string, int64_t> failures;
+  std::map<std::string, int64_t> bad_replies;
+  int64_t items = 0;
+  database.for_each_item(stage.name, [&](const ItemRow& item) {
+    ++items;
+    if (item.status != "ok") {
+      ++failures[item.status];
+    }
+    if (const Value& bad_reply = item.details["bad_reply"]; !bad_reply.is_null()) {
+      ++bad_replies[bad_reply["status"].text()];
+    }
+    if (!item.details["scores"].is_null()) {
+      all.add(item.details);
+    }
+    if (!item.details["by"].is_null()) {
+      for (const auto& [key, label] : item.details["by"].record()) {
+        by[key][label.text()].add(item.details);
+      }
+    }
+  });
+
+  Record summary{
+      {"kind", stage.settings["kind"]}, {"done", stage.done}, {"seconds", stage.seconds}};
+  summary.set("failures", to_record(failures, std::identity()));
+  if (stage.step > 0) {
+    summary.set("steps", stage.step);
+    summary.set("metrics", training_metrics(database, stage));
+  } else {
+    const auto each_group = [](const auto& groups) {
+      return to_record(groups, &Metrics::to_record);
+    };
+    summary.set("bad_replies", to_record(bad_replies, std::identity()));
+    summary.set("items", items);
+    summary.set("metrics", all.to_record());
+    summary.set("by", to_record(by, each_group));
+  }
+  return summary;
+}
+
+}  // namespace
+
+Record summarise(const Database& database) {
+  Record stages;
+  for (const StageRow& stage : database.stages()) {
+    stages.set(stage.name, summarise_stage(database, stage));
+  }
+  return {
+      {"format", summary_format},
+      {"stages", std::move(stages)},
+      {"memory", database.fact("memory")}};
+}
+
+int64_t failed_items(const Record& summary) {
+  int64_t count = 0;
+  for (const auto& [name, stage] : summary["stages"].record()) {
+    for (const auto& [cause, items] : stage["failures"].record()) {
+      count += items.integer();
+    }
+  }
+  return count;
+}
+
+}  // namespace redraft

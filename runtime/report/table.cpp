@@ -1,0 +1,98 @@
+#include "report/table.hpp"
+
+#include <fmt/format.h>
+
+#include "memory/size.hpp"
+#include "stages/progress.hpp"
+
+namespace redraft {
+
+namespace {
+
+void add_metrics(
+    Rows& rows, const std::string& stage, const Value& metrics, const std::string& group) {
+  for (const auto& [name, metric] : metrics.record()) {
+    if (name.starts_with("train/") && name != "train/flat_groups") {
+      continue;  // The other diagnostics are for summary.json.
+    }
+    const Value& interval = metric["interval"];
+    rows.push_back(
+        {stage,
+         name + group,
+         metric["mean"].is_null() ? "-" : fmt::format("{:.3f}", metric["mean"].number()),
+         interval.is_null()
+             ? "-"
+             : fmt::format(
+                   "{:.3f} to {:.3f}", interval.list()[0].number(), interval.list()[1].number()),
+         std::to_string(metric["n"].integer()),
+         std::to_string(metric["failed"].integer())});
+  }
+}
+
+void add_stage(Rows& rows, const std::string& name, const Value& stage) {
+  const size_t first = rows.size();
+  add_metrics(rows, name, stage["metrics"], "");
+  if (!stage["by"].is_null()) {
+    for (const auto& [key, groups] : stage["by"].record()) {
+      for (const auto& [label, metrics] : groups.record()) {
+        add_metrics(rows, name, metrics, fmt::format(" ({} = {})", key, label));
+      }
+    }
+  }
+  if (rows.size() == first) {
+    rows.push_back({name, "(none)", "-", "-", "-", "-"});
+  }
+  rows[first].push_back(format_duration(stage["seconds"].number()));
+}
+
+/// "before: <what>: 2 refused, 1 timed_out", or nothing.
+std::string count_line(const std::string& stage, const Value& causes, std::string_view what) {
+  if (causes.is_null() || causes.record().empty()) {
+    return {};
+  }
+  std::string detail;
+  for (const auto& [cause, count] : causes.record()) {
+    detail += fmt::format("{}{} {}", detail.empty() ? "" : ", ", count.integer(), cause);
+  }
+  return fmt::format("{}: {}: {}\n", stage, what, detail);
+}
+
+}  // namespace
+
+std::string align_columns(const Rows& rows, std::string_view indent) {
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], row[column].size());
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line(indent);
+    for (size_t column = 0; column < row.size(); ++column) {
+      line += fmt::format("{:<{}}", row[column], widths[column] + 2);
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+std::string summary_table(const Record& summary) {
+  Rows rows{{"stage", "metric", "mean", "95% interval", "n", "failed", "time"}};
+  std::string notes;
+  for (const auto& [name, stage] : summary["stages"].record()) {
+    add_stage(rows, name, stage);
+    notes += count_line(name, stage["failures"], "failed items, left out of the means");
+    notes +=
+        count_line(name, stage["bad_replies"], "bad replies of the tested model, scored lowest");
+  }
+  const auto peak = static_cast<size_t>(summary["memory"]["cpu"]["peak"].integer());
+  return fmt::format(
+      "{}\n{}Peak memory in tensors and images: {}\n",
+      align_columns(rows),
+      notes,
+      format_size(peak));
+}
+
+}  // namespace redraft

@@ -1,0 +1,16 @@
+// Plain-text tables for the terminal.
+#pragma once
+
+#include "values/value.hpp"
+
+namespace redraft {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+/// Lines with the cells of each column aligned.
+std::string align_columns(const Rows& rows, std::string_view indent = "");
+
+/// The table that a run ends with, from its summary.
+std::string summary_table(const Record& summary);
+
+}  // namespace redraft

@@ -1,0 +1,40 @@
+// The [data] of a config.
+#pragma once
+
+#include "graph/lane.hpp"
+#include "graph/types.hpp"
+#include "plugins/instance.hpp"
+
+namespace redraft {
+
+struct Item {
+  std::string id;
+  Record fields;
+  FailurePtr failure;  ///< The source could not give it.
+};
+
+class Dataset {
+ public:
+  Dataset(const Setting& table, const Catalog& catalog);
+
+  const std::string name;
+
+  const Choice& choice() const { return choice_; }
+
+  /// From the manifest alone until the data set is open.
+  const ItemFields& fields() const { return fields_; }
+
+  /// Creates the source, unless that is done, and keeps to its first `limit` items.
+  void open(std::optional<int64_t> limit, int threads);
+
+  int64_t count() const { return count_; }
+  std::vector<Item> fetch(std::span<const int64_t> indexes);
+
+ private:
+  Choice choice_;
+  ItemFields fields_;
+  std::unique_ptr<Instance> source_;
+  int64_t count_ = 0;
+};
+
+}  // namespace redraft

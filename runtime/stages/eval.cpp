@@ -1,0 +1,190 @@
+#include "stages/eval.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <redraft/cxx/random.hpp>
+
+#include "stages/progress.hpp"
+#include "values/json.hpp"
+
+namespace redraft {
+
+namespace {
+
+Value first_image(const Value& value) {
+  const bool is_list = value.kind() == RD_LIST && !value.list().empty();
+  const Value& first = is_list ? value.list().front() : value;
+  return first.kind() == RD_IMAGE ? first : Value();
+}
+
+void set_unless_empty(Record& details, std::string_view name, Record record) {
+  if (!record.empty()) {
+    details.set(name, std::move(record));
+  }
+}
+
+}  // namespace
+
+EvalStage::EvalStage(const Setting& table, const StageScope& scope)
+    : Stage(table, scope, {"metrics", "by", "tested", "sampling", "lowest", "batch", "gallery"}),
+      batch_(table.integer_or("batch", 64)) {
+  if (sources().size() > 1) {
+    table.at("data").fail("an eval stage takes one data set; give each its own stage");
+  }
+  const Setting* metrics = table.find("metrics");
+  metrics_ = metrics != nullptr ? parse_metrics(*metrics, graph()) : default_metrics(graph());
+  check_lowest(names_of(metrics_));
+  for (const auto& [key, references] : {std::pair("by", &by_), std::pair("gallery", &gallery_)}) {
+    if (const Setting* given = table.find(key)) {
+      for (const Setting& element : given->elements()) {
+        references->push_back(reference(element));
+      }
+    }
+  }
+  if (const Setting* tested = table.find("tested")) {
+    node_at(*tested).model->sampling(table.find("sampling"), false);
+    require_one_outcome(*tested);
+  } else if (const Setting* sampling = table.find("sampling")) {
+    sampling->fail("'sampling' changes the tested node, so the stage needs 'tested' too");
+  }
+}
+
+void EvalStage::check(const GraphTypes& types) const {
+  for (const Metric& metric : metrics_) {
+    metric.check(types);
+  }
+  for (const Reference& key : by_) {
+    types.type_of(key);
+  }
+  for (const Reference& picture : gallery_) {
+    types.expect(picture, Type("list<image>"), "'gallery'");
+  }
+}
+
+std::string EvalStage::describe() const {
+  return metrics_.empty() ? "no metrics"
+                          : fmt::format("metrics {}", fmt::join(names_of(metrics_), ", "));
+}
+
+/// In the order in which `to_row` takes their readings.
+std::vector<Reference> EvalStage::wanted() const {
+  std::vector<Reference> references;
+  for (const Metric& metric : metrics_) {
+    references.insert(references.end(), metric.ports.begin(), metric.ports.end());
+    if (metric.macro) {
+      references.push_back(*metric.macro);
+    }
+  }
+  references.insert(references.end(), by_.begin(), by_.end());
+  references.insert(references.end(), gallery_.begin(), gallery_.end());
+  return references;
+}
+
+ItemRow EvalStage::to_row(
+    const Item& item, const LaneResult& result, const RunFolder& folder) const {
+  auto reading = result.readings.begin();
+  ItemScores scores;
+  Record macro;
+  for (const Metric& metric : metrics_) {
+    for (const Reference& port : metric.ports) {
+      scores.add(metric.name, port, *reading++, lowest(metric.name));
+    }
+    if (metric.macro) {
+      macro.set(metric.name, to_label((reading++)->value));
+    }
+  }
+  Record by;
+  for (const Reference& key : by_) {
+    by.set(key.text, to_label((reading++)->value));
+  }
+  Value picture;
+  for (; reading != result.readings.end() && picture.is_null(); ++reading) {
+    picture = first_image(reading->value);
+  }
+
+  Record details{{"item", item.fields}, {"scores", scores.scores()}};
+  set_unless_empty(details, "macro", std::move(macro));
+  set_unless_empty(details, "by", std::move(by));
+  if (!gallery_.empty()) {
+    details.set("picture", picture);
+  }
+  if (result.bad_reply) {
+    details.set("bad_reply", to_record(*result.bad_reply));
+  }
+  const FailurePtr fault = blame(result.fault, scores.fault());
+  if (fault) {
+    details.set("failure", to_record(*fault));
+    details.set("unscored", scores.unscored());
+  }
+  return {
+      0, item.id, status_name(fault ? fault->status : RD_OK), folder.storable(details).record()};
+}
+
+std::vector<ItemRow> EvalStage::run_batch(
+    const Session& session, const RunFolder& folder, const std::vector<int64_t>& positions) const {
+  std::vector<uint64_t> seeds;
+  seeds.reserve(positions.size());
+  for (const int64_t position : positions) {
+    seeds.push_back(rd::derive(seed(session), position));
+  }
+
+  std::mutex mutex;
+  std::vector<std::vector<CallRow>> calls(positions.size());
+  const auto keep_call = [&](const Lane& lane, const Answer& answer) {
+    CallRow call{
+        lane.path, status_name(answer.status), answer.message, folder.storable(answer.output)};
+    const std::scoped_lock lock(mutex);
+    calls[lane.root].push_back(std::move(call));
+  };
+  const Scheduler scheduler{
+      session.models, table().text_or("tested", ""), {table().find("sampling")}, keep_call};
+
+  const std::vector<Item> items = dataset().fetch(positions);
+  const std::vector<LaneResult> results = run_items(scheduler, graph(), items, seeds, 1, wanted());
+  std::vector<ItemRow> rows;
+  for (size_t i = 0; i < items.size(); ++i) {
+    ItemRow& row = rows.emplace_back(to_row(items[i], results[i], folder));
+    row.position = positions[i];
+    row.calls = std::move(calls[i]);
+  }
+  return rows;
+}
+
+void EvalStage::run(Session& session, RunFolder& folder, StageRow state) {
+  const int64_t count = dataset().count();
+  const double earlier_seconds = state.seconds;
+  Progress progress(name(), "items", count, 1);
+
+  // Batches start at the same positions in every process, so a resumed run forms the same ones.
+  for (int64_t begin = 0; begin < count; begin += batch_) {
+    const int64_t end = std::min(begin + batch_, count);
+    const auto stored = folder.database().positions(name(), begin, end, !session.retry_failed);
+    std::vector<int64_t> positions;
+    for (int64_t position = begin; position < end; ++position) {
+      if (!stored.contains(position)) {
+        positions.push_back(position);
+      }
+    }
+    progress.skip(std::ssize(stored));
+    if (positions.empty()) {
+      continue;
+    }
+
+    const std::vector<ItemRow> rows = run_batch(session, folder, positions);
+    state.done = state.done || end == count;
+    state.seconds = earlier_seconds + progress.seconds();
+    folder.database().commit(state, rows, {});
+    for (const ItemRow& row : rows) {
+      progress.note_failure(row);
+      for (const auto& [metric, score] : row.details["scores"].record()) {
+        if (score.is_number()) {
+          progress.note_figure(metric, score.number());
+        }
+      }
+    }
+    progress.show(end);
+  }
+}
+
+}  // namespace redraft

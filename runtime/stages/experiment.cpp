@@ -1,0 +1,124 @@
+#include "stages/experiment.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+
+#include "graph/parse.hpp"
+#include "memory/size.hpp"
+#include "stages/eval.hpp"
+#include "stages/rl.hpp"
+#include "stages/sft.hpp"
+#include "values/digest.hpp"
+
+namespace redraft {
+
+namespace {
+
+int available_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+std::unique_ptr<Stage> parse_stage(Setting table, const StageScope& scope) {
+  const std::string kind = table.at("kind").choice("kind of stage", {"eval", "sft", "rl"});
+  table.name = table.text_or("name", kind);
+  if (table.name.empty() || table.name.find_first_of("./") != std::string::npos) {
+    table.at("name").fail_expecting("a name with no '.' or '/' in it");
+  }
+  if (kind == "eval") {
+    return std::make_unique<EvalStage>(table, scope);
+  }
+  if (kind == "sft") {
+    return std::make_unique<SftStage>(table, scope);
+  }
+  return std::make_unique<RlStage>(table, scope);
+}
+
+Value with_defaults(const Choice& choice) {
+  Record table = choice.table.value().record();
+  for (const auto& [name, value] : choice.options) {
+    table.set(name, value);
+  }
+  return table;
+}
+
+/// A file counts by its content, so it may move. A folder may be huge, and counts by its place.
+Value with_file_digests(const Choice& choice) {
+  Record table = choice.table.value().record();
+  for (const Option& option : choice.component->options) {
+    const Value& path = choice.options[option.name];
+    if (option.is_path() && !path.is_null()) {
+      const bool is_file = std::filesystem::is_regular_file(path.text());
+      table.set(option.name, is_file ? "a file with the digest " + digest_file(path.text()) : path);
+    }
+  }
+  return table;
+}
+
+/// Sets "data" and "models" to each one's description.
+void describe_components(
+    const Experiment& experiment, Value (*describe)(const Choice&), Record& into) {
+  Record data;
+  for (const Dataset& dataset : experiment.datasets) {
+    data.set(dataset.name, describe(dataset.choice()));
+  }
+  Record models;
+  for (const ModelSpec& model : experiment.models) {
+    models.set(model.name, describe(model.choice));
+  }
+  into.set("data", std::move(data));
+  into.set("models", std::move(models));
+}
+
+}  // namespace
+
+Experiment::Experiment(Setting config, const Catalog& catalog) : settings(std::move(config)) {
+  settings.allow_only(
+      "a config", {"include", "seed", "threads", "memory", "data", "models", "graphs", "stages"});
+  seed = settings.integer_or("seed", 0, 0, INT64_MAX);
+  threads = static_cast<int>(settings.integer_or("threads", available_cores(), 1, 4096));
+  const Setting memory = settings.table_or_empty("memory");
+  memory.allow_only("[memory], whose keys name this build's devices,", {"cpu"});
+  if (const Setting* budget = memory.find("cpu")) {
+    cpu_budget = parse_size(*budget);
+  }
+
+  for (const Setting data = settings.table_or_empty("data");
+       const Setting& table : data.entries()) {
+    datasets.emplace_back(table, catalog);
+  }
+  models = parse_models(settings.table_or_empty("models"), catalog);
+  graphs = parse_graphs(settings.table_or_empty("graphs"), models);
+  for (const Graph& graph : graphs) {
+    const GraphTypes checked(graph, {.open = true});
+  }
+
+  const Setting& tables = settings.at("stages");
+  if (tables.shape != Setting::Shape::list || tables.children.empty()) {
+    tables.fail_expecting("a list of tables, each written as [[stages]]");
+  }
+  std::set<std::string> names;
+  for (const Setting& table : tables.elements()) {
+    const Stage& stage = *stages.emplace_back(parse_stage(table, {catalog, graphs, datasets}));
+    if (!names.insert(stage.name()).second) {
+      table.fail(fmt::format("two stages are called '{}'; give each its own 'name'", stage.name()));
+    }
+    stage.check();
+  }
+}
+
+Record Experiment::resolved() const {
+  Record config = settings.value().record();
+  config.set("seed", seed);
+  config.set("threads", threads);
+  describe_components(*this, with_defaults, config);
+  return config;
+}
+
+Record Experiment::identity() const {
+  Record identity{{"seed", seed}, {"graphs", settings.table_or_empty("graphs").value()}};
+  describe_components(*this, with_file_digests, identity);
+  return identity;
+}
+
+}  // namespace redraft

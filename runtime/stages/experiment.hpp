@@ -1,0 +1,32 @@
+// A whole config, checked as far as it can be without loading any plugin's code.
+#pragma once
+
+#include "stages/stage.hpp"
+
+namespace redraft {
+
+/// Its parts point at each other and into the catalog, so it stays where it is made.
+struct Experiment {
+  Experiment(Setting config, const Catalog& catalog);
+  Experiment(const Experiment&) = delete;
+  Experiment& operator=(const Experiment&) = delete;
+  ~Experiment() = default;
+
+  /// The config with its defaults filled in and its paths made absolute.
+  Record resolved() const;
+
+  /// All that the results depend on apart from the stages: the config as written, and the content
+  /// of each file that an option names.
+  Record identity() const;
+
+  Setting settings;
+  uint64_t seed = 0;
+  int threads = 1;
+  std::optional<size_t> cpu_budget;
+  std::deque<Dataset> datasets;
+  ModelSpecs models;
+  Graphs graphs;
+  std::vector<std::unique_ptr<Stage>> stages;
+};
+
+}  // namespace redraft

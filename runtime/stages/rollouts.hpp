@@ -1,0 +1,36 @@
+// The scored rollouts of one RL step.
+#pragma once
+
+#include "graph/lane.hpp"
+#include "graph/model.hpp"
+
+namespace redraft {
+
+/// One run of the graph on one item.
+struct Attempt {
+  std::vector<Rollout> rollouts;  ///< One for each call of the trained node.
+  std::vector<double> rewards;    ///< One for each of the stage's; empty when it is not scored.
+  FailurePtr fault;
+  bool bad_reply = false;
+  double advantage = 0;
+
+  bool scored() const { return !rewards.empty(); }
+  int64_t steps() const;
+};
+
+/// The attempts at one item.
+struct Group {
+  std::string id;
+  int64_t position = 0;  ///< In the stage's order of items.
+  std::vector<Attempt> attempts;
+
+  /// No reward tells its scored attempts apart, so it can teach nothing.
+  bool is_flat() const;
+
+  /// An advantage plugin's input: a list for each reward, with null where there is no score.
+  Record rewards(const std::vector<std::string>& names) const;
+};
+
+std::vector<double> sampled_logp(const Rollout& rollout);
+
+}  // namespace redraft

@@ -1,0 +1,37 @@
+// Runs an experiment's stages in a run folder, or carries on with them.
+#pragma once
+
+#include "stages/experiment.hpp"
+
+namespace redraft {
+
+struct RunOptions {
+  std::optional<std::filesystem::path> out;
+  std::optional<int64_t> limit;
+  bool retry_failed = false;
+};
+
+class Run {
+ public:
+  /// Does all that can find bad input, and throws a UsageError for it: reads the data, loads the
+  /// models, and compares the config with the one that began the run.
+  Run(Experiment& experiment, const RunOptions& options);
+
+  /// Calls `after_stage` as each stage ends.
+  void execute(const std::function<void()>& after_stage);
+
+  RunFolder& folder() { return *folder_; }
+
+  /// Stores the ledger's peaks so far.
+  void record_memory();
+
+ private:
+  void check_resumable(const Value& identity);
+
+  Experiment& experiment_;
+  Session session_;
+  std::optional<RunFolder> folder_;
+  std::vector<StageRow> begun_;
+};
+
+}  // namespace redraft

@@ -1,0 +1,23 @@
+// Trains one node to give the outputs that its items demonstrate. No other node runs.
+#pragma once
+
+#include "stages/training.hpp"
+
+namespace redraft {
+
+class SftStage final : public TrainingStage {
+ public:
+  SftStage(const Setting& table, const StageScope& scope);
+
+  std::string describe() const override { return describe_training(); }
+  void load(Session& session) override { session.models.load(*trained().model); }
+
+ private:
+  void check(const GraphTypes& types) const override;
+  Reading target(const Item& item) const override;
+  void take_step(TrainingStep& step) override;
+
+  std::vector<Input> targets_;
+};
+
+}  // namespace redraft

@@ -1,0 +1,157 @@
+#include "stages/stage.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <redraft/cxx/random.hpp>
+
+#include "graph/parse.hpp"
+#include "graph/subset.hpp"
+
+namespace redraft {
+
+namespace {
+
+/// What the stage's `key` names, or else the only one that there is.
+template <class Sequence>
+auto* named_or_only(const Setting& stage, const char* key, const char* what, Sequence& all) {
+  if (const Setting* given = stage.find(key)) {
+    return find_named(all, given->choice(what, names_of(all)));
+  }
+  if (all.empty()) {
+    stage.fail(fmt::format("the stage '{}' needs a {}, and the config has none", stage.name, what));
+  }
+  if (all.size() > 1) {
+    stage.fail(
+        fmt::format(
+            "the stage '{}' needs the key '{}', to choose among: {}",
+            stage.name,
+            key,
+            fmt::join(names_of(all), ", ")));
+  }
+  return &all.front();
+}
+
+std::vector<Stage::Source> parse_sources(const Setting& stage, std::deque<Dataset>& datasets) {
+  const Setting* data = stage.find("data");
+  if (data == nullptr || data->shape != Setting::Shape::table) {
+    return {{named_or_only(stage, "data", "data set", datasets), 1}};
+  }
+  data->allow_only("'data', whose keys name data sets,", names_of(datasets));
+  std::vector<Stage::Source> sources;
+  for (const Setting& weight : data->entries()) {
+    if (weight.real(0) > 0) {
+      sources.push_back({find_named(datasets, weight.name), weight.real()});
+    }
+  }
+  if (sources.empty()) {
+    data->fail("'data' needs a data set with a weight above 0");
+  }
+  return sources;
+}
+
+}  // namespace
+
+Stage::Stage(const Setting& table, const StageScope& scope, std::vector<std::string> keys)
+    : table_(table) {
+  keys.insert(keys.end(), {"name", "kind", "graph", "data"});
+  table.allow_only(fmt::format("a stage of kind {}", table.at("kind").text()), keys);
+  graph_ = named_or_only(table, "graph", "graph", scope.graphs);
+  sources_ = parse_sources(table, scope.datasets);
+}
+
+void Stage::check() const {
+  for (const Source& source : sources_) {
+    check(GraphTypes(*graph_, source.dataset->fields()));
+  }
+}
+
+void Stage::load(Session& session) {
+  for_each_model_node(*graph_, [&](const Node& node, const std::string& /*path*/) {
+    session.models.load(*node.model);
+  });
+}
+
+Reference Stage::reference(const Setting& setting) const {
+  return parse_reference(setting, names_of(graph_->nodes));
+}
+
+const Node& Stage::node_at(const Setting& setting) const {
+  std::vector<std::string> paths;
+  std::vector<const Node*> nodes;
+  for_each_model_node(*graph_, [&](const Node& node, const std::string& path) {
+    paths.push_back(path);
+    nodes.push_back(&node);
+  });
+  return *nodes[std::ranges::find(paths, setting.choice("model node", paths)) - paths.begin()];
+}
+
+void Stage::require_one_outcome(const Setting& node_path) const {
+  const Graph* graph = graph_;
+  for (const std::string& name : split_path(node_path.text())) {
+    const Node& node = *find_named(graph->nodes, name);
+    if (node.gives_lists()) {
+      node_path.fail(
+          fmt::format(
+              "'{}' cannot name a node under 'each', or under 'samples' without 'select', as '{}' "
+              "is: "
+              "one bad reply would give the whole list the lowest score",
+              node_path.name,
+              name));
+    }
+    graph = node.graph;
+  }
+}
+
+double Stage::lowest(const std::string& name) const {
+  const Setting* given = table_.find("lowest");
+  if (given != nullptr && given->shape == Setting::Shape::table) {
+    given = given->find(name);
+  }
+  return given != nullptr ? given->real() : 0;
+}
+
+void Stage::check_lowest(const std::vector<std::string>& names) const {
+  const Setting* given = table_.find("lowest");
+  if (given != nullptr && given->shape == Setting::Shape::table) {
+    given->allow_only("'lowest', whose keys name scores,", names);
+  }
+  std::ranges::for_each(names, [this](const std::string& name) { lowest(name); });
+}
+
+uint64_t Stage::seed(const Session& session) const {
+  return rd::derive(session.seed, name());
+}
+
+std::vector<LaneResult> Stage::run_items(
+    const Scheduler& scheduler,
+    const Graph& graph,
+    std::span<const Item> items,
+    std::span<const uint64_t> seeds,
+    int64_t samples,
+    std::span<const Reference> wanted) {
+  std::vector<LaneResult> results(items.size() * samples);
+  Subset<Lane> lanes;
+  for (size_t root = 0; root < results.size(); ++root) {
+    const Item& item = items[root / samples];
+    const uint64_t seed = seeds[root / samples];
+    if (item.failure) {
+      results[root] = {std::vector<Reading>(wanted.size(), {{}, item.failure}), item.failure};
+    } else {
+      lanes.add(root, {root, item.id, item.fields, rd::derive(seed, root % samples), seed});
+    }
+  }
+  lanes.scatter(scheduler.run(graph, lanes.work, wanted), [&](size_t root, LaneResult result) {
+    results[root] = std::move(result);
+  });
+  return results;
+}
+
+Record to_record(const Failure& failure) {
+  return {
+      {"status", status_name(failure.status)},
+      {"node", failure.node},
+      {"message", failure.message}};
+}
+
+}  // namespace redraft

@@ -1,0 +1,96 @@
+// What the kinds of stage have in common.
+#pragma once
+
+#include "graph/scheduler.hpp"
+#include "stages/dataset.hpp"
+#include "store/run_folder.hpp"
+
+namespace redraft {
+
+/// What a [[stages]] table can name.
+struct StageScope {
+  const Catalog& catalog;
+  const Graphs& graphs;
+  std::deque<Dataset>& datasets;
+};
+
+/// What a stage runs with.
+struct Session {
+  uint64_t seed = 0;
+  int threads = 1;
+  bool retry_failed = false;
+  Models models;
+};
+
+class Stage {
+ public:
+  struct Source {
+    Dataset* dataset;
+    double weight;
+  };
+
+  Stage(const Stage&) = delete;
+  Stage& operator=(const Stage&) = delete;
+  virtual ~Stage() = default;
+
+  const std::string& name() const { return table_.name; }
+  const Setting& table() const { return table_; }
+  const Graph& graph() const { return *graph_; }
+  const std::vector<Source>& sources() const { return sources_; }
+
+  /// Checks every port against what is known so far of the data's fields.
+  void check() const;
+
+  /// One line, for `redraft check`.
+  virtual std::string describe() const = 0;
+
+  /// Creates the models that it needs.
+  virtual void load(Session& session);
+
+  /// Looks for faults in the data, before any stage of the run has begun its work.
+  virtual void screen(Session& /*session*/) {}
+
+  /// Carries on from `state`. Afterwards the models hold the weights that the stage ends with, even
+  /// when an earlier process did all of its work.
+  virtual void run(Session& session, RunFolder& folder, StageRow state) = 0;
+
+ protected:
+  /// `keys` are those of the kind, beside the ones that every stage has.
+  Stage(const Setting& table, const StageScope& scope, std::vector<std::string> keys);
+
+  virtual void check(const GraphTypes& types) const = 0;
+
+  Reference reference(const Setting& setting) const;
+
+  /// The model node at the path that `setting` gives.
+  const Node& node_at(const Setting& setting) const;
+
+  /// Fails when the node's outputs are gathered into lists, where one bad reply has no score.
+  void require_one_outcome(const Setting& node_path) const;
+
+  /// The `lowest` score of the metric or reward called `name`.
+  double lowest(const std::string& name) const;
+  void check_lowest(const std::vector<std::string>& names) const;
+
+  uint64_t seed(const Session& session) const;
+
+  /// Runs `samples` lanes for each item, whose results are adjacent. A lane's root is its place
+  /// among them. There is one seed for each item.
+  static std::vector<LaneResult> run_items(
+      const Scheduler& scheduler,
+      const Graph& graph,
+      std::span<const Item> items,
+      std::span<const uint64_t> seeds,
+      int64_t samples,
+      std::span<const Reference> wanted);
+
+ private:
+  Setting table_;
+  const Graph* graph_;
+  std::vector<Source> sources_;
+};
+
+/// As run folders store it.
+Record to_record(const Failure& failure);
+
+}  // namespace redraft

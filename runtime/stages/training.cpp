@@ -1,0 +1,267 @@
+#include "stages/training.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <redraft/cxx/random.hpp>
+
+#include "graph/subset.hpp"
+#include "plugins/console.hpp"
+#include "stages/checkpointer.hpp"
+
+namespace redraft {
+
+namespace {
+
+std::vector<std::string> with_training_keys(std::vector<std::string> keys) {
+  keys.insert(
+      keys.end(),
+      {"train",
+       "steps",
+       "epochs",
+       "batch",
+       "optimizer",
+       "reduction",
+       "reduction_length",
+       "save_every"});
+  return keys;
+}
+
+ItemRow failed_row(int64_t position, const std::string& id, const Failure& failure) {
+  return {position, id, status_name(failure.status), {{"failure", to_record(failure)}}};
+}
+
+void check_trainable(const Setting& key, const ModelSpec& model) {
+  if (!model.weights().component().trainable) {
+    key.fail(
+        fmt::format(
+            "'{}' uses {}, which cannot be trained", key.text(), model.weights().choice.use()));
+  }
+  if (model.base_weights) {
+    key.fail(
+        fmt::format(
+            R"('{0}' asks the frozen weights of '{1}'; to train it, set backend = "{1}")",
+            key.text(),
+            model.weights().name));
+  }
+}
+
+}  // namespace
+
+void TrainingStep::note_failure(int64_t position, const std::string& id, const Failure& failure) {
+  failed_items.emplace_back(failed_row(position, id, failure)).details.set("step", index);
+}
+
+void TrainingStep::note(const std::string& diagnostic, double value) {
+  diagnostics.push_back({index, "train/" + diagnostic, value});
+}
+
+TrainingStage::TrainingStage(
+    const Setting& table, const StageScope& scope, std::vector<std::string> keys)
+    : Stage(table, scope, with_training_keys(std::move(keys))),
+      trained_(&node_at(table.at("train"))),
+      optimizer_(table.table_or_empty("optimizer")),
+      reduction_(Reduction::parse(table)),
+      batch_(table.integer_or("batch", 8, 1, 1'000'000)),
+      steps_(table.integer_or("steps", 0)),
+      epochs_(table.real_or("epochs", 1, 1e-6, 1e6)),
+      save_every_(table.integer_or("save_every", 0)) {
+  check_trainable(train_key(), *trained_->model);
+  if (steps_ > 0 && table.find("epochs") != nullptr) {
+    table.at("epochs").fail("give either 'steps' or 'epochs', not both");
+  }
+}
+
+std::string TrainingStage::describe_training() const {
+  const std::string length =
+      steps_ > 0 ? fmt::format("{} steps", steps_) : fmt::format("{} epoch(s) in steps", epochs_);
+  return fmt::format("trains {}, {} of {}", train_key().text(), length, batch_);
+}
+
+int64_t TrainingStage::steps() const {
+  double items = 0;
+  for (const Source& source : sources()) {
+    items += static_cast<double>(source.dataset->count());
+  }
+  return steps_ > 0 ? steps_
+                    : std::llround(std::ceil(epochs_ * items / static_cast<double>(batch_)));
+}
+
+DataOrder TrainingStage::data_order(const Session& session, int64_t already_drawn) const {
+  std::vector<DataOrder::Part> parts;
+  for (const Source& source : sources()) {
+    parts.push_back({source.dataset->count(), source.weight});
+  }
+  return {parts, rd::derive(seed(session), "order"), already_drawn};
+}
+
+std::vector<Item> TrainingStage::fetch(const std::vector<DataOrder::Pick>& picks) const {
+  std::vector<Item> items(picks.size());
+  for (size_t part = 0; part < sources().size(); ++part) {
+    Subset<int64_t> indexes;
+    for (size_t i = 0; i < picks.size(); ++i) {
+      if (picks[i].part == part) {
+        indexes.add(i, picks[i].index);
+      }
+    }
+    indexes.scatter(sources()[part].dataset->fetch(indexes.work), [&](size_t i, Item item) {
+      items[i] = std::move(item);
+    });
+  }
+  return items;
+}
+
+std::vector<Item> TrainingStage::draw(DataOrder& order, int64_t count) const {
+  std::vector<DataOrder::Pick> picks(count);
+  std::ranges::generate(picks, [&] { return order.next(); });
+  return fetch(picks);
+}
+
+bool TrainingStage::takes_only_item_fields() const {
+  bool reads_a_node = false;
+  trained_->for_each_reference([&](const Reference& reference) {
+    reads_a_node = reads_a_node || reference.kind == Reference::Kind::node;
+  });
+  return !reads_a_node && !trained_->each && trained_->name == train_key().text();
+}
+
+std::vector<TrainingStage::Examples> TrainingStage::examples(
+    const Session& session, const std::vector<Item>& items) const {
+  std::vector<Examples> all(items.size());
+  Subset<Request> requests;
+  std::vector<Record> targets;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const Item& item = items[i];
+    std::optional<Outcome> inputs = gather_inputs(*trained_, {i, item.id, item.fields}, {});
+    const Reading wanted = target(item);
+    all[i].failure =
+        inputs ? blame(item.failure, blame(inputs->failure, wanted.failure)) : item.failure;
+    if (inputs && !all[i].failure) {
+      requests.add(i, {std::move(inputs->ports), item.id});
+      if (!wanted.value.is_null()) {
+        targets.push_back(wanted.value.record());
+      }
+    }
+  }
+  Model& model = session.models.loaded(*trained_->model);
+  requests.scatter(model.examples(requests.work, targets), [&](size_t i, const Result& result) {
+    if (result.ok()) {
+      all[i].records = result.output["examples"].list();
+    } else {
+      all[i].failure = std::make_shared<Failure>(result.status, trained_->name, result.message);
+    }
+  });
+  return all;
+}
+
+std::vector<FailurePtr> TrainingStage::find_faults(
+    const Session& session, const std::vector<Item>& items) const {
+  std::vector<FailurePtr> faults;
+  Subset<Request> requests;
+  for (const Examples& item : examples(session, items)) {
+    for (const Value& record : item.records) {
+      requests.add(
+          faults.size(), {record.record(), items[faults.size()].id, 0, requests.work.size()});
+    }
+    faults.push_back(item.failure);
+  }
+  Instance& weights = session.models.loaded(*trained_->model).weights();
+  const Weigh unused = [](size_t /*position*/, const rd_steps& /*steps*/) {};
+  requests.scatter(
+      Policy(weights).train(requests.work, sampling(), RD_TRAIN_CHECK_ONLY, unused),
+      [&](size_t i, const Result& result) {
+        if (!result.ok()) {
+          faults[i] = std::make_shared<Failure>(result.status, trained_->name, result.message);
+        }
+      });
+  return faults;
+}
+
+void TrainingStage::screen(Session& session) {
+  if (!takes_only_item_fields()) {
+    return;
+  }
+  DataOrder order = data_order(session, 0);
+  std::set<DataOrder::Pick> to_be_met;
+  while (order.drawn() < steps() * batch_) {
+    to_be_met.insert(order.next());
+  }
+
+  constexpr size_t chunk = 64;
+  Progress progress(name() + " (checking the data)", "items", std::ssize(to_be_met), 1);
+  std::vector<ItemRow> faulty;
+  int64_t checked = 0;
+  for (auto next = to_be_met.begin(); next != to_be_met.end();) {
+    const auto first = std::exchange(next, std::ranges::next(next, chunk, to_be_met.end()));
+    const std::vector<Item> items = fetch({first, next});
+    const std::vector<FailurePtr> faults = find_faults(session, items);
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (faults[i]) {
+        faulty.push_back(failed_row(0, items[i].id, *faults[i]));
+        progress.note_failure(faulty.back());
+      }
+    }
+    progress.show(checked += std::ssize(items));
+  }
+
+  if (faulty.size() == to_be_met.size()) {
+    const std::string& first_reason = faulty.front().details["failure"]["message"].text();
+    table().fail(
+        fmt::format("the stage '{}' can train on none of its items: {}", name(), first_reason));
+  }
+  if (!faulty.empty()) {
+    console::warn(
+        fmt::format("{}: {} of {} items will be left out", name(), faulty.size(), checked));
+  }
+}
+
+double TrainingStage::update(TrainingStep& step, double divisor) const {
+  step.changed_weights = true;
+  const double norm = step.policy.step(optimizer_.update(step.index, steps(), 1 / divisor));
+  if (!std::isfinite(norm)) {
+    console::warn(
+        fmt::format(
+            "{}: the gradient of step {} is not finite, so it was not applied",
+            name(),
+            step.index + 1));
+  }
+  return norm;
+}
+
+void TrainingStage::run(Session& session, RunFolder& folder, StageRow state) {
+  Policy policy(session.models.loaded(*trained_->model).weights());
+  if (state.step > 0) {
+    policy.load(folder.checkpoint(state));
+  } else {
+    policy.begin(needs_reference());
+  }
+  DataOrder order = data_order(session, state.drawn);
+  Progress progress(name(), "steps", steps(), 0.9);
+  progress.skip(state.step);
+  Checkpointer checkpointer(folder, policy, std::move(state), save_every_);
+
+  while (!checkpointer.state().done) {
+    TrainingStep step{checkpointer.state().step, session, policy, order};
+    try {
+      take_step(step);
+    } catch (const rd::Error& error) {
+      if (error.status() == RD_CANCELLED && !step.changed_weights) {
+        checkpointer.save();
+      }
+      throw;
+    }
+    step.note("learning_rate", optimizer_.learning_rate(step.index, steps()));
+    for (const MetricRow& score : step.scores) {
+      if (score.n > 0) {
+        progress.note_figure(score.name, score.mean);
+      }
+    }
+    std::ranges::for_each(
+        step.failed_items, [&](const ItemRow& row) { progress.note_failure(row); });
+    step.scores.insert(step.scores.end(), step.diagnostics.begin(), step.diagnostics.end());
+    checkpointer.advance(order.drawn(), step.index + 1 >= steps(), step.failed_items, step.scores);
+    progress.show(step.index + 1);
+  }
+}
+
+}  // namespace redraft

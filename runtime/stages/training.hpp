@@ -1,0 +1,89 @@
+// What the sft and rl stages share: the loop over steps, the data's order, and checkpoints.
+#pragma once
+
+#include "plugins/policy.hpp"
+#include "stages/data_order.hpp"
+#include "stages/objective.hpp"
+#include "stages/optimizer.hpp"
+#include "stages/stage.hpp"
+
+namespace redraft {
+
+/// One step in progress, and what it has to report.
+struct TrainingStep {
+  int64_t index;
+  const Session& session;
+  Policy& policy;
+  DataOrder& order;
+
+  /// The stage's headline figures: its rewards, or its loss.
+  std::vector<MetricRow> scores;
+  std::vector<MetricRow> diagnostics;
+  std::vector<ItemRow> failed_items;
+  bool changed_weights = false;
+
+  /// `position` is unique to the item within the stage.
+  void note_failure(int64_t position, const std::string& id, const Failure& failure);
+  void note(const std::string& diagnostic, double value);
+};
+
+class TrainingStage : public Stage {
+ public:
+  void screen(Session& session) final;
+  void run(Session& session, RunFolder& folder, StageRow state) final;
+
+ protected:
+  /// What the policy is to be trained on for one item, or why nothing.
+  struct Examples {
+    List records;
+    FailurePtr failure;
+  };
+
+  TrainingStage(const Setting& table, const StageScope& scope, std::vector<std::string> keys);
+
+  virtual void take_step(TrainingStep& step) = 0;
+
+  /// Whether the objective compares with the weights that the stage begins with.
+  virtual bool needs_reference() const { return false; }
+
+  /// The record of outputs that the trained node should give for `item`; null when learning by RL.
+  virtual Reading target(const Item& /*item*/) const { return {}; }
+
+  /// The sampling options under which rollouts are drawn and scored.
+  virtual Record sampling() const { return trained().model->sampling(nullptr, false); }
+
+  const Node& trained() const { return *trained_; }
+  const Setting& train_key() const { return table().at("train"); }
+  int64_t batch() const { return batch_; }
+  const Reduction& reduction() const { return reduction_; }
+
+  /// "trains think, 700 steps of 48".
+  std::string describe_training() const;
+
+  /// Whether the trained node's inputs are known without running the graph.
+  bool takes_only_item_fields() const;
+
+  std::vector<Item> draw(DataOrder& order, int64_t count) const;
+
+  /// Needs `takes_only_item_fields`.
+  std::vector<Examples> examples(const Session& session, const std::vector<Item>& items) const;
+
+  /// Applies the gradients that the policy holds, divided by `divisor`. Returns their norm.
+  double update(TrainingStep& step, double divisor) const;
+
+ private:
+  int64_t steps() const;
+  DataOrder data_order(const Session& session, int64_t already_drawn) const;
+  std::vector<Item> fetch(const std::vector<DataOrder::Pick>& picks) const;
+  std::vector<FailurePtr> find_faults(const Session& session, const std::vector<Item>& items) const;
+
+  const Node* trained_;
+  Optimizer optimizer_;
+  Reduction reduction_;
+  int64_t batch_;
+  int64_t steps_;
+  double epochs_;
+  int64_t save_every_;
+};
+
+}  // namespace redraft

@@ -1,0 +1,221 @@
+#include "store/database.hpp"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <SQLiteCpp/VariadicBind.h>
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "config/location.hpp"
+#include "values/json.hpp"
+
+namespace redraft {
+
+namespace {
+
+constexpr int busy_milliseconds = 60'000;
+
+constexpr const char* schema = R"sql(
+  CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
+  CREATE TABLE stages (
+    name TEXT PRIMARY KEY, settings TEXT, done INTEGER, step INTEGER, drawn INTEGER, seconds REAL);
+  CREATE TABLE items (
+    stage TEXT, position INTEGER, id TEXT, status TEXT, details TEXT, PRIMARY KEY (stage, position));
+  CREATE TABLE calls (
+    stage TEXT, position INTEGER, node TEXT, status TEXT, message TEXT, output TEXT);
+  CREATE INDEX calls_of_item ON calls (stage, position);
+  CREATE TABLE metrics (
+    stage TEXT, step INTEGER, name TEXT, mean REAL, n INTEGER, failed INTEGER,
+    PRIMARY KEY (stage, step, name));
+)sql";
+
+template <class... Arguments>
+void execute(SQLite::Statement& statement, const Arguments&... arguments) {
+  statement.reset();
+  SQLite::bind(statement, arguments...);
+  statement.exec();
+}
+
+/// Each row of a query, as `convert` makes it.
+template <class Convert, class... Arguments>
+auto query(
+    const SQLite::Database& sqlite,
+    const char* sql,
+    Convert convert,
+    const Arguments&... arguments) {
+  SQLite::Statement statement(sqlite, sql);
+  if constexpr (sizeof...(arguments) > 0) {
+    SQLite::bind(statement, arguments...);
+  }
+  std::vector<decltype(convert(statement))> rows;
+  while (statement.executeStep()) {
+    rows.push_back(convert(statement));
+  }
+  return rows;
+}
+
+std::string text(SQLite::Statement& row, int column) {
+  return row.getColumn(column).getString();
+}
+
+int64_t integer(SQLite::Statement& row, int column) {
+  return row.getColumn(column).getInt64();
+}
+
+/// SQLite stores NaN as null.
+double real(SQLite::Statement& row, int column) {
+  return row.getColumn(column).isNull() ? NAN : row.getColumn(column).getDouble();
+}
+
+}  // namespace
+
+Database::Database(const std::filesystem::path& file, bool writable) {
+  int version = 0;
+  try {
+    // Even a reader may have to roll back what a killed run left half written.
+    const int mode = SQLite::OPEN_READWRITE | (writable ? SQLite::OPEN_CREATE : 0);
+    sqlite_ = std::make_unique<SQLite::Database>(file.string(), mode, busy_milliseconds);
+    version = sqlite_->execAndGet("PRAGMA user_version").getInt();
+    if (version == 0 && writable) {
+      version = format_version;
+      sqlite_->exec(fmt::format("BEGIN; {} PRAGMA user_version = {}; COMMIT", schema, version));
+    }
+  } catch (const SQLite::Exception& error) {
+    throw UsageError({file}, fmt::format("cannot open the run's database: {}", error.what()));
+  }
+  if (version != format_version) {
+    throw UsageError(
+        {file},
+        fmt::format(
+            "this run has format version {}, but this redraft reads version {}; use the redraft "
+            "that wrote it, or a later one",
+            version,
+            format_version));
+  }
+}
+
+Database::~Database() = default;
+
+Value Database::fact(const std::string& name) const {
+  const auto convert = [](auto& row) { return from_json(text(row, 0)); };
+  const List values = query(*sqlite_, "SELECT value FROM facts WHERE name = ?", convert, name);
+  return values.empty() ? Value() : values.front();
+}
+
+void Database::set_fact(const std::string& name, const Value& value) {
+  SQLite::Statement put(*sqlite_, "REPLACE INTO facts VALUES (?, ?)");
+  execute(put, name, to_json(value));
+}
+
+std::vector<StageRow> Database::stages() const {
+  return query(*sqlite_, "SELECT * FROM stages ORDER BY rowid", [](auto& row) {
+    return StageRow{
+        text(row, 0),
+        from_json(text(row, 1)),
+        integer(row, 2) != 0,
+        integer(row, 3),
+        integer(row, 4),
+        real(row, 5)};
+  });
+}
+
+void Database::commit(
+    const StageRow& stage, std::span<const ItemRow> items, std::span<const MetricRow> metrics) {
+  SQLite::Transaction transaction(*sqlite_);
+  SQLite::Statement put_stage(
+      *sqlite_,
+      "INSERT INTO stages VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
+      "ON CONFLICT DO UPDATE SET done = ?3, step = ?4, drawn = ?5, seconds = ?6");
+  SQLite::Statement put_item(*sqlite_, "REPLACE INTO items VALUES (?, ?, ?, ?, ?)");
+  SQLite::Statement clear_calls(*sqlite_, "DELETE FROM calls WHERE stage = ? AND position = ?");
+  SQLite::Statement put_call(*sqlite_, "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)");
+  SQLite::Statement put_metric(*sqlite_, "INSERT INTO metrics VALUES (?, ?, ?, ?, ?, ?)");
+
+  const std::string& name = stage.name;
+  const int done = stage.done ? 1 : 0;
+  execute(put_stage, name, to_json(stage.settings), done, stage.step, stage.drawn, stage.seconds);
+  for (const ItemRow& item : items) {
+    execute(put_item, name, item.position, item.id, item.status, to_json(item.details));
+    execute(clear_calls, name, item.position);
+    for (const CallRow& call : item.calls) {
+      execute(
+          put_call,
+          name,
+          item.position,
+          call.node,
+          call.status,
+          call.message,
+          to_json(call.output));
+    }
+  }
+  for (const MetricRow& metric : metrics) {
+    execute(put_metric, name, metric.step, metric.name, metric.mean, metric.n, metric.failed);
+  }
+  transaction.commit();
+}
+
+std::set<int64_t> Database::positions(
+    const std::string& stage, int64_t begin, int64_t end, bool with_failed) const {
+  const std::vector<int64_t> found = query(
+      *sqlite_,
+      "SELECT position FROM items "
+      "WHERE stage = ? AND position >= ? AND position < ? AND (? OR status = 'ok')",
+      [](auto& row) { return integer(row, 0); },
+      stage,
+      begin,
+      end,
+      with_failed ? 1 : 0);
+  return {found.begin(), found.end()};
+}
+
+std::vector<ItemRow> Database::items(const std::string& stage, int64_t begin, int64_t count) const {
+  return query(
+      *sqlite_,
+      "SELECT position, id, status, details FROM items "
+      "WHERE stage = ? AND position >= ? ORDER BY position LIMIT ?",
+      [](auto& row) {
+        return ItemRow{
+            integer(row, 0), text(row, 1), text(row, 2), from_json(text(row, 3)).record()};
+      },
+      stage,
+      begin,
+      count);
+}
+
+void Database::for_each_item(
+    const std::string& stage, const std::function<void(ItemRow&)>& visit) const {
+  // By pages, so that a slow reader holds neither the file's lock nor all of its rows.
+  constexpr int64_t page_size = 256;
+  std::vector<ItemRow> page = items(stage, 0, page_size);
+  while (!page.empty()) {
+    std::ranges::for_each(page, visit);
+    page = items(stage, page.back().position + 1, page_size);
+  }
+}
+
+std::vector<CallRow> Database::calls(const std::string& stage, int64_t position) const {
+  return query(
+      *sqlite_,
+      "SELECT node, status, message, output FROM calls "
+      "WHERE stage = ? AND position = ? ORDER BY node",
+      [](auto& row) {
+        return CallRow{text(row, 0), text(row, 1), text(row, 2), from_json(text(row, 3))};
+      },
+      stage,
+      position);
+}
+
+std::vector<MetricRow> Database::metrics(const std::string& stage, int64_t from_step) const {
+  return query(
+      *sqlite_,
+      "SELECT step, name, mean, n, failed FROM metrics WHERE stage = ? AND step >= ? ORDER BY "
+      "rowid",
+      [](auto& row) {
+        return MetricRow{
+            integer(row, 0), text(row, 1), real(row, 2), integer(row, 3), integer(row, 4)};
+      },
+      stage,
+      from_step);
+}
+
+}  // namespace redraft

@@ -1,0 +1,30 @@
+// Writes that a crash cannot leave half done.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace redraft {
+
+/// The file appears whole or not at all. Safe on any thread.
+void write_whole(const std::filesystem::path& file, std::string_view content);
+void write_whole(const std::filesystem::path& file, std::span<const uint8_t> content);
+
+/// Returns once the folder and all in it are on the disk.
+void sync_folder(const std::filesystem::path& folder);
+
+/// Holds a folder against other processes. The kernel lets go when the holder dies.
+class FolderLock {
+ public:
+  /// Throws a UsageError when another process has it.
+  explicit FolderLock(const std::filesystem::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace redraft

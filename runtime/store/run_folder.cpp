@@ -1,0 +1,77 @@
+#include "store/run_folder.hpp"
+
+#include <fmt/format.h>
+
+#include "config/location.hpp"
+#include "values/digest.hpp"
+#include "values/pixels.hpp"
+
+namespace redraft {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+fs::path prepare(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) {
+    throw UsageError({path}, "cannot make the run's folder: " + error.message());
+  }
+  const bool is_run = fs::exists(path / RunFolder::database_name) || fs::exists(path / ".lock");
+  for (const char* ours : {"config.toml", "summary.json", "gallery.png", "checkpoints", "images"}) {
+    if (!is_run && fs::exists(path / ours)) {
+      throw UsageError(
+          {path},
+          fmt::format(
+              "this is not a run, and a run would overwrite its {}; use another --out", ours));
+    }
+  }
+  return path;
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const fs::path& path)
+    : path_(prepare(path)), lock_(path_), database_(path_ / database_name, true) {}
+
+Value RunFolder::storable(const Value& value) const {
+  return map_leaves(value, [this](const Value& leaf) { return store_leaf(leaf); });
+}
+
+Value RunFolder::store_leaf(const Value& leaf) const {
+  if (leaf.kind() != RD_IMAGE) {
+    return leaf;
+  }
+  const std::string hash = digest(leaf.image());
+  const fs::path name = fs::path("images") / hash.substr(0, 2) / (hash + ".png");
+  if (!fs::exists(path_ / name)) {
+    fs::create_directories(path_ / name.parent_path());
+    write_whole(path_ / name, encode_image(leaf.image(), "png"));
+  }
+  return Record{{"image", name.string()}};
+}
+
+fs::path RunFolder::checkpoint(const StageRow& stage) const {
+  return fs::absolute(path_) / "checkpoints" / stage.name / fmt::format("step-{}", stage.step);
+}
+
+void RunFolder::commit_checkpoint(
+    const StageRow& stage,
+    std::span<const ItemRow> items,
+    std::span<const MetricRow> metrics,
+    const std::function<void(const fs::path&)>& save) {
+  const fs::path folder = checkpoint(stage);
+  fs::remove_all(folder);  // A killed run may have begun it.
+  fs::create_directories(folder);
+  save(folder);
+  sync_folder(folder);
+  database_.commit(stage, items, metrics);
+  for (const auto& other : fs::directory_iterator(folder.parent_path())) {
+    if (other.path() != folder && other.path().filename().string().starts_with("step-")) {
+      fs::remove_all(other.path());
+    }
+  }
+}
+
+}  // namespace redraft

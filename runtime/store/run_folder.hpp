@@ -1,0 +1,41 @@
+// A run's folder, held for writing.
+#pragma once
+
+#include "store/database.hpp"
+#include "store/files.hpp"
+
+namespace redraft {
+
+class RunFolder {
+ public:
+  static constexpr const char* database_name = "run.sqlite";
+
+  /// Makes the folder, or opens the run in it. Throws a UsageError when it holds anything else.
+  explicit RunFolder(const std::filesystem::path& path);
+
+  const std::filesystem::path& path() const { return path_; }
+  Database& database() { return database_; }
+
+  /// `value` as JSON can hold it. Each image is written under its content's hash, and becomes
+  /// {image: path within the folder}. Safe on any thread.
+  Value storable(const Value& value) const;
+
+  std::filesystem::path checkpoint(const StageRow& stage) const;
+
+  /// Has `save` fill the checkpoint of the stage's step, commits the rows, and only then deletes
+  /// the stage's other checkpoints: the database always names a whole one.
+  void commit_checkpoint(
+      const StageRow& stage,
+      std::span<const ItemRow> items,
+      std::span<const MetricRow> metrics,
+      const std::function<void(const std::filesystem::path&)>& save);
+
+ private:
+  Value store_leaf(const Value& leaf) const;
+
+  std::filesystem::path path_;
+  FolderLock lock_;
+  Database database_;
+};
+
+}  // namespace redraft
