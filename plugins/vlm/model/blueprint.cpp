@@ -1,0 +1,148 @@
+#include "model/blueprint.hpp"
+
+#include <fmt/format.h>
+
+#include "checkpoint/checkpoint.hpp"
+
+namespace vlm {
+namespace {
+
+void require_multiple(std::string_view name, int64_t value, std::string_view unit, int64_t size) {
+  if (value % size != 0 || value == 0) {
+    throw rd::bad_input(
+        fmt::format("{} is {}, and must be a multiple of {} ({})", name, value, unit, size));
+  }
+}
+
+void check_sizes(const ModelConfig& config) {
+  const DecoderConfig& decoder = config.decoder;
+  require_multiple("the width of a text head", decoder.head_size, "a vector's width", 8);
+  require_multiple("the number of heads", decoder.heads, "that for keys", decoder.key_value_heads);
+  if (const auto& tower = config.tower) {
+    require_multiple("the vision width", tower->width, "the number of heads", tower->heads);
+  }
+}
+
+/// `tiling`, changed by the user's options.
+Tiling fit_tiling(Tiling tiling, const TowerConfig& tower, const rd::Record& options) {
+  if (const rd::Value& size = options["tile_size"]; !size.is_null()) {
+    const int tiles_along = std::max(tiling.longest_edge / tiling.tile_size, 1);
+    tiling.tile_size = static_cast<int>(size.integer());
+    tiling.longest_edge = tiles_along * tiling.tile_size;
+  }
+  if (const rd::Value& edge = options["longest_edge"]; !edge.is_null()) {
+    tiling.longest_edge = static_cast<int>(edge.integer());
+  }
+  if (const rd::Value& split = options["split"]; !split.is_null()) {
+    tiling.split = split.boolean();
+  }
+  const int64_t token_side = tower.patch_size * tower.scale_factor;
+  const int64_t side = tiling.tile_size / tower.patch_size / tower.scale_factor;
+  // As in transformers, pixels past the last whole patch are not seen.
+  if (side == 0 || tiling.tile_size % token_side >= tower.patch_size) {
+    throw rd::bad_option(
+        options["tile_size"].is_null() ? "" : "tile_size",
+        fmt::format(
+            "a tile's side is {}, and must be a multiple of patch_size x scale_factor ({})",
+            tiling.tile_size,
+            token_side));
+  }
+  tiling.tokens_per_tile = static_cast<int>(side * side);
+  return tiling;
+}
+
+DecoderConfig scratch_decoder(const rd::Value& text, int64_t vocabulary, bool has_tower) {
+  const int64_t width = text["width"].integer();
+  const int64_t heads = text["heads"].integer();
+  require_multiple("the text width", width, "the number of heads", heads);
+  return {
+      .prefix = has_tower ? "model.text_model." : "model.",
+      .vocabulary = vocabulary,
+      .context = text["context"].integer(),
+      .layers = text["layers"].integer(),
+      .width = width,
+      .feed_forward = text["feed_forward"].integer(),
+      .heads = heads,
+      .key_value_heads = heads,
+      .head_size = width / heads,
+      .rope_theta = text["rope_theta"].number(),
+      .norm_epsilon = 1e-6,
+      .tied_embeddings = false};
+}
+
+TowerConfig scratch_tower(const rd::Value& vision) {
+  return {
+      .layers = vision["layers"].integer(),
+      .width = vision["width"].integer(),
+      .feed_forward = vision["feed_forward"].integer(),
+      .heads = vision["heads"].integer(),
+      .image_size = vision["image_size"].integer(),
+      .patch_size = vision["patch_size"].integer(),
+      .scale_factor = vision["scale_factor"].integer(),
+      .norm_epsilon = 1e-6,
+      .rounded_positions = false};
+}
+
+Blueprint from_scratch(const rd::Record& options) {
+  const rd::Value& table = options["config"];
+  std::vector<std::string> words;
+  for (const rd::Value& word : table["vocabulary"].list()) {
+    words.push_back(word.text());
+  }
+  const bool has_tower = !table["vision"].is_null();
+  const int64_t vocabulary = std::ssize(words) + std::ssize(word_format_specials);
+  ModelConfig config{scratch_decoder(table["text"], vocabulary, has_tower)};
+  std::optional<Tiling> tiling;
+  if (has_tower) {
+    config.tower = scratch_tower(table["vision"]);
+    const auto side = static_cast<int>(config.tower->image_size);
+    tiling = fit_tiling({side, side, /*split=*/false}, *config.tower, options);
+  }
+  check_sizes(config);
+  return {config, make_word_format(std::move(words), tiling), {}, table["embedding_std"].number()};
+}
+
+Blueprint from_checkpoint(const rd::Record& options) {
+  Checkpoint checkpoint(options["checkpoint"].text(), options["revision"].text());
+  const ModelConfig config = checkpoint.config();
+  check_sizes(config);
+  std::optional<Tiling> tiling;
+  if (config.tower) {
+    tiling = fit_tiling(checkpoint.tiling(), *config.tower, options);
+  }
+  std::unique_ptr<Tokenizer> tokenizer = checkpoint.tokenizer();
+  if (tokenizer->size() > config.decoder.vocabulary) {
+    throw rd::bad_input(
+        fmt::format(
+            "its tokenizer has {} ids, and its model only {}",
+            tokenizer->size(),
+            config.decoder.vocabulary));
+  }
+  auto format = make_chat_format(checkpoint.chat_template(), std::move(tokenizer), tiling);
+  return {config, std::move(format), checkpoint.weight_files()};
+}
+
+}  // namespace
+
+Blueprint make_blueprint(const rd::Record& options) {
+  const bool scratch = options["checkpoint"].is_null();
+  if (scratch == options["config"].is_null()) {
+    throw rd::bad_option(
+        scratch ? "" : "config",
+        "set either `checkpoint`, to load a model, or `config`, to start one from scratch");
+  }
+  try {
+    return scratch ? from_scratch(options) : from_checkpoint(options);
+  } catch (const rd::Error& error) {
+    if (error.status() != RD_BAD_INPUT || !error.option().empty()) {
+      throw;
+    }
+    if (scratch) {
+      throw rd::bad_option("config", error.what());
+    }
+    throw rd::bad_option(
+        "checkpoint", fmt::format("cannot use {}: {}", options["checkpoint"].text(), error.what()));
+  }
+}
+
+}  // namespace vlm

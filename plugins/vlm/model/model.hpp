@@ -1,0 +1,84 @@
+// A model's weights in their three versions, and what sampling and training do alike with them.
+#pragma once
+
+#include <list>
+#include <redraft/sdk/torch/training_state.hpp>
+
+#include "model/weights.hpp"
+
+namespace vlm {
+
+/// Prompts laid out on a tree.
+struct PromptBatch {
+  TokenTree tree;
+  std::vector<rd::Image> images;
+  std::vector<Node> image_nodes;
+
+  /// Returns the prompt's last node.
+  Node add(const Prompt& prompt);
+};
+
+/// A frozen tower's output for the pictures seen most recently.
+class FeatureCache {
+ public:
+  explicit FeatureCache(size_t capacity) : capacity_(capacity) {}
+
+  /// What `compute` gives, or gave for a picture with the same pixels.
+  at::Tensor get(const rd::Image& image, const std::function<at::Tensor()>& compute);
+
+ private:
+  using Digest = std::array<uint8_t, 32>;
+  using Entries = std::list<std::pair<Digest, at::Tensor>>;
+
+  size_t capacity_;
+  size_t bytes_ = 0;
+  Entries entries_;  // The most recently used comes first.
+  std::map<Digest, Entries::iterator> index_;
+};
+
+class Model {
+ public:
+  Model(const rd::Record& options, uint64_t seed);
+
+  const ModelConfig& config() const { return blueprint_.config; }
+  const ChatFormat& format() const { return *blueprint_.format; }
+  rd::torch::TrainingState& training() { return training_; }
+
+  const Network& current() const { return current_; }
+
+  /// As the model was created.
+  const Network& base();
+
+  /// As `begin` kept it.
+  Network reference() const;
+
+  /// [tiles, channels, side, side].
+  at::Tensor pixels(std::span<const rd::Image> images) const;
+
+  /// The decoder's input for every node of the batch.
+  at::Tensor embed(const Network& network, const PromptBatch& batch);
+
+  /// The distribution of the next token after each of `states`, over the tokens that a reply may
+  /// hold. `temperatures` is [states, 1], or has one element.
+  at::Tensor log_probabilities(
+      const Network& network, const at::Tensor& states, const at::Tensor& temperatures) const;
+
+  /// How many rows of logits to compute at once, so that a large vocabulary takes little memory.
+  int64_t logit_rows() const;
+
+ private:
+  Network network_with(const Tensors& trained) const;
+  at::Tensor features(const Tower& tower, std::span<const rd::Image> images) const;
+
+  Blueprint blueprint_;
+  uint64_t seed_;
+  std::optional<Lora> lora_;
+  Tensors weights_;
+  rd::torch::TrainingState training_;
+  Network current_;
+  std::optional<Network> base_;
+  at::Tensor token_mask_;
+  FeatureCache feature_cache_;
+};
+
+}  // namespace vlm

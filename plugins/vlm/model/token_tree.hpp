@@ -1,0 +1,47 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "text/tokenizer.hpp"
+
+namespace vlm {
+
+using Node = int64_t;
+
+/// A batch of sequences, in which a start that several share is held once. A token's activations
+/// depend only on the path to it, so the decoder computes each node once, with no padding: a
+/// group's prompt, and whatever its replies have in common.
+class TokenTree {
+ public:
+  static constexpr Node root = -1;
+
+  /// The child of `parent` that holds `token`, which is added if there is none.
+  Node extend(Node parent, Token token) {
+    const uint64_t key = static_cast<uint64_t>(parent) << 32 | static_cast<uint64_t>(token);
+    const auto [child, is_new] = children_.try_emplace(key, size());
+    return is_new ? branch(parent, token) : child->second;
+  }
+
+  /// A child that is never shared, for a placeholder whose content the token does not tell.
+  Node branch(Node parent, Token token) {
+    tokens_.push_back(token);
+    parents_.push_back(parent);
+    positions_.push_back(parent == root ? 0 : positions_[parent] + 1);
+    return size() - 1;
+  }
+
+  int64_t size() const { return std::ssize(tokens_); }
+
+  /// Each has one element for each node. A parent comes before its children.
+  std::span<const Token> tokens() const { return tokens_; }
+  std::span<const Node> parents() const { return parents_; }
+  std::span<const int64_t> positions() const { return positions_; }
+
+ private:
+  Tokens tokens_;
+  std::vector<Node> parents_;
+  std::vector<int64_t> positions_;
+  std::unordered_map<uint64_t, Node> children_;
+};
+
+}  // namespace vlm

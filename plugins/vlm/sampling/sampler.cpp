@@ -1,0 +1,160 @@
+#include "sampling/sampler.hpp"
+
+#include <redraft/cxx/random.hpp>
+#include <redraft/sdk/torch/bridge.hpp>
+
+#include "model/model.hpp"
+
+namespace vlm {
+namespace {
+
+/// A reply that is being written.
+struct Draft {
+  const rd::Item* item;
+  const Prompt* prompt;
+  Node node;  ///< Of its last token.
+  rd::Random random;
+  Tokens tokens;
+  std::vector<double> logp;
+  rd::Value details;
+};
+
+template <class Number>
+rd::List to_list(const std::vector<Number>& numbers) {
+  return {numbers.begin(), numbers.end()};
+}
+
+class Sampler {
+ public:
+  Sampler(Model& model, const Sampling& sampling, rd::Call& call)
+      : model_(model),
+        network_(call.wants_base_weights() ? model.base() : model.current()),
+        sampling_(sampling),
+        call_(call),
+        temperature_(at::scalar_tensor(sampling.temperature > 0 ? sampling.temperature : 1)) {}
+
+  void run(const Batch& batch) {
+    for (const Group& group : batch) {
+      const Node node = prompts_.add(group.prompt);
+      for (const Row& row : group.rows) {
+        drafts_.push_back({&row.item, &group.prompt, node, rd::Random(row.item.seed)});
+      }
+    }
+    TokenTree& tree = prompts_.tree;
+    Cache cache;
+    at::Tensor embeddings = model_.embed(network_, prompts_);
+    while (!drafts_.empty()) {
+      const std::vector<Node> tips = sorted_tips();
+      draw_tokens(tips, network_.decoder.forward(embeddings, tree, tips, &cache));
+      std::erase_if(drafts_, [this](const Draft& draft) { return emit_if_finished(draft); });
+
+      const Node first_new = tree.size();
+      extend_tree();
+      embeddings = network_.decoder.embed(tree.tokens().subspan(first_new));
+    }
+  }
+
+ private:
+  /// The distinct nodes that the drafts have reached. Puts the drafts in the same order.
+  std::vector<Node> sorted_tips() {
+    if (!std::ranges::is_sorted(drafts_, {}, &Draft::node)) {
+      std::ranges::stable_sort(drafts_, {}, &Draft::node);
+    }
+    std::vector<Node> tips;
+    for (const Draft& draft : drafts_) {
+      if (tips.empty() || tips.back() != draft.node) {
+        tips.push_back(draft.node);
+      }
+    }
+    return tips;
+  }
+
+  void draw_tokens(const std::vector<Node>& tips, const at::Tensor& states) {
+    auto draft = drafts_.begin();
+    auto tip = tips.begin();
+    for (const at::Tensor& part : states.split(model_.logit_rows())) {
+      const at::Tensor table = model_.log_probabilities(network_, part, temperature_);
+      const int64_t width = table.size(1);
+      for (int64_t row = 0; row < table.size(0); ++row, ++tip) {
+        const std::span<const float> logp(table.const_data_ptr<float>() + row * width, width);
+        for (; draft != drafts_.end() && draft->node == *tip; ++draft) {
+          if (sampling_.details && draft->tokens.empty()) {
+            draft->details = details(*draft->prompt, part[row]);
+          }
+          draft->tokens.push_back(draw(logp, sampling_, draft->random.uniform()));
+          draft->logp.push_back(logp[draft->tokens.back()]);
+        }
+      }
+    }
+  }
+
+  /// Drafts that drew the same token at the same node stay together. They never join an older
+  /// node, of another prompt, as its final state is gone.
+  void extend_tree() {
+    std::map<std::pair<Node, Token>, Node> children;
+    for (Draft& draft : drafts_) {
+      const auto [child, is_new] = children.try_emplace({draft.node, draft.tokens.back()});
+      if (is_new) {
+        child->second = prompts_.tree.branch(draft.node, draft.tokens.back());
+      }
+      draft.node = child->second;
+    }
+  }
+
+  rd::Record details(const Prompt& prompt, const at::Tensor& state) const {
+    rd::Record record{
+        {"prompt_tokens", to_list(prompt.tokens)},
+        {"logits", rd::torch::to_value(network_.decoder.logits(state))}};
+    if (!prompt.images.empty()) {
+      record.set("pixels", rd::torch::to_value(model_.pixels(prompt.images)));
+    }
+    return record;
+  }
+
+  bool emit_if_finished(const Draft& draft) const {
+    const bool stopped = draft.tokens.back() == model_.format().end_token();
+    const int64_t room = model_.config().decoder.context - std::ssize(draft.prompt->tokens);
+    if (!stopped && std::ssize(draft.tokens) < std::min(sampling_.max_tokens, room)) {
+      return false;
+    }
+    const rd::Record usage{
+        {"input_tokens", draft.prompt->tokens.size()}, {"output_tokens", draft.tokens.size()}};
+    rd::Record output{
+        {"content", rd::List{model_.format().decode_reply(draft.tokens)}},
+        {"finish", stopped ? "stop" : "length"},
+        {"usage", usage}};
+    if (call_.wants_rollouts()) {
+      const int64_t version = call_.wants_base_weights() ? 0 : model_.training().version();
+      output.set(
+          "rollout",
+          rd::Record{
+              {"logp", to_list(draft.logp)},
+              {"version", version},
+              {"tokens", to_list(draft.tokens)}});
+    }
+    if (sampling_.details) {
+      rd::Record details = draft.details.record();
+      details.set("tokens", to_list(draft.tokens));
+      output.set("details", details);
+    }
+    call_.emit(*draft.item, output);
+    return true;
+  }
+
+  Model& model_;
+  const Network& network_;
+  const Sampling& sampling_;
+  rd::Call& call_;
+  at::Tensor temperature_;
+  PromptBatch prompts_;
+  std::vector<Draft> drafts_;
+};
+
+}  // namespace
+
+void sample(Model& model, const Batch& batch, const Sampling& sampling, rd::Call& call) {
+  const at::NoGradGuard no_grad;
+  Sampler(model, sampling, call).run(batch);
+}
+
+}  // namespace vlm

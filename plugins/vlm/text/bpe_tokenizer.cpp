@@ -1,0 +1,252 @@
+#include <array>
+#include <queue>
+#include <unordered_map>
+
+#include "checkpoint/json.hpp"
+#include "text/tokenizer.hpp"
+#include "text/unicode.hpp"
+
+namespace vlm {
+namespace {
+
+// GPT-2's pattern. PCRE2's \s also matches U+180E, which the reference's engine does not.
+constexpr std::string_view word_pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+)"
+    R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
+
+constexpr Token no_token = -1;
+
+/// The printable character that stands for each byte in a vocabulary.
+std::array<std::string, 256> byte_characters() {
+  std::array<std::string, 256> characters;
+  int stand_in = 256;
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool printable = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
+    characters[byte] = to_utf8(printable ? byte : stand_in++);
+  }
+  return characters;
+}
+
+std::vector<Splitter> read_splitters(const Json& pre_tokenizer) {
+  const std::string where = "tokenizer.json's pre_tokenizer";
+  const bool is_sequence = field(pre_tokenizer, "type") == "Sequence";
+  const Json steps = is_sequence ? pre_tokenizer.at("pretokenizers") : Json::array({pre_tokenizer});
+  if (steps.empty() || steps.back().is_null()) {
+    throw rd::bad_input(where + " is empty, and only byte-level BPE is supported");
+  }
+  std::vector<Splitter> splitters;
+  for (const Json& step : steps) {
+    if (&step == &steps.back()) {
+      require_setting(where, step, "type", "ByteLevel");
+      require_setting(where, step, "add_prefix_space", false);
+      require_setting(where, step, "use_regex", true);
+      splitters.emplace_back(word_pattern);
+    } else {
+      require_setting(where, step, "type", "Digits");
+      splitters.emplace_back(field_or(step, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)");
+    }
+  }
+  return splitters;
+}
+
+// The post-processor is not looked at: it only adds special tokens, which is the chat format's job.
+void require_plain_bpe(const Json& file) {
+  const Json& model = file.at("model");
+  require_setting("tokenizer.json", file, "normalizer", nullptr);
+  require_setting("tokenizer.json's decoder", field(file, "decoder"), "type", "ByteLevel");
+  const Json supported{
+      {"type", "BPE"},
+      {"dropout", 0},
+      {"unk_token", nullptr},
+      {"continuing_subword_prefix", ""},
+      {"end_of_word_suffix", ""},
+      {"byte_fallback", false},
+      {"ignore_merges", false}};
+  for (const auto& [key, value] : supported.items()) {
+    require_setting("tokenizer.json's model", model, key, value);
+  }
+}
+
+class BpeTokenizer final : public Tokenizer {
+ public:
+  explicit BpeTokenizer(const Json& file)
+      : splitters_(read_splitters(field(file, "pre_tokenizer"))) {
+    require_plain_bpe(file);
+    const Vocabulary vocabulary = file.at("model").at("vocab");
+    read_vocabulary(vocabulary);
+    read_merges(file.at("model").at("merges"), vocabulary);
+    for (const Json& added : field(file, "added_tokens")) {
+      const std::string name = added.at("content");
+      require_setting("tokenizer.json's added token " + name, added, "special", true);
+      const Token token = checked(added.at("id"));
+      specials_[name] = token;
+      spellings_.erase(token);
+    }
+  }
+
+  Tokens encode(std::string_view text) const override {
+    if (repair_utf8(text) != text) {
+      throw rd::bad_input("the text is not valid UTF-8");
+    }
+    std::vector<std::string_view> words{text};
+    for (const Splitter& splitter : splitters_) {
+      for (const std::string_view piece : std::exchange(words, {})) {
+        splitter.split(piece, words);
+      }
+    }
+    Tokens tokens;
+    for (const std::string_view word : words) {
+      encode_word(word, tokens);
+    }
+    return tokens;
+  }
+
+  std::string decode(std::span<const Token> tokens) const override {
+    std::string bytes;
+    for (const Token token : tokens) {
+      const std::string& spelling = spellings_.at(token);
+      for (size_t i = 0; i < spelling.size();) {
+        // Every stand-in character takes one or two bytes.
+        const size_t size = static_cast<uint8_t>(spelling[i]) < 0x80 ? 1 : 2;
+        const std::string character = spelling.substr(i, size);
+        const auto found = bytes_.find(character);
+        bytes += found != bytes_.end() ? std::string(1, found->second) : character;
+        i += size;
+      }
+    }
+    return repair_utf8(bytes);
+  }
+
+  bool is_text(Token token) const override { return spellings_.contains(token); }
+
+  Token special(const std::string& name) const override {
+    const auto found = specials_.find(name);
+    if (found == specials_.end()) {
+      throw rd::bad_input("tokenizer.json lacks the special token " + name);
+    }
+    return found->second;
+  }
+
+  int64_t size() const override { return size_; }
+
+ private:
+  using Vocabulary = std::unordered_map<std::string, Token>;
+
+  struct Merge {
+    size_t rank;
+    Token result;
+  };
+
+  static uint64_t pair_key(Token left, Token right) {
+    return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right);
+  }
+
+  Token checked(Token token) {
+    if (token < 0 || token >= INT32_MAX) {
+      throw rd::bad_input("tokenizer.json has the impossible id " + std::to_string(token));
+    }
+    size_ = std::max(size_, token + 1);
+    return token;
+  }
+
+  void read_vocabulary(const Vocabulary& vocabulary) {
+    for (const auto& [spelling, token] : vocabulary) {
+      spellings_[checked(token)] = spelling;
+    }
+    const std::array<std::string, 256> characters = byte_characters();
+    for (size_t byte = 0; byte < characters.size(); ++byte) {
+      const auto found = vocabulary.find(characters[byte]);
+      byte_tokens_[byte] = found != vocabulary.end() ? found->second : no_token;
+      bytes_[characters[byte]] = static_cast<char>(byte);
+    }
+  }
+
+  void read_merges(const Json& merges, const Vocabulary& vocabulary) {
+    for (const Json& merge : merges) {
+      // Older files write "left right", newer ones ["left", "right"].
+      const std::string both =
+          merge.is_string() ? merge.get<std::string>()
+                            : merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>();
+      const std::string left = both.substr(0, both.find(' '));
+      const std::string right = both.substr(both.find(' ') + 1);
+      if (!vocabulary.contains(left) || !vocabulary.contains(right) ||
+          !vocabulary.contains(left + right)) {
+        throw rd::bad_input("tokenizer.json's merge '" + both + "' is not in its vocabulary");
+      }
+      const uint64_t key = pair_key(vocabulary.at(left), vocabulary.at(right));
+      merges_.emplace(key, Merge{merges_.size(), vocabulary.at(left + right)});
+    }
+  }
+
+  /// Merges the pair of lowest rank, leftmost first, until none is left. The queue keeps a very
+  /// long word from taking quadratic time.
+  void encode_word(std::string_view word, Tokens& tokens) const {
+    struct Symbol {
+      Token token;
+      int64_t previous;
+      int64_t next;
+    };
+    std::vector<Symbol> symbols;
+    for (const char byte : word) {
+      // As in the reference, a byte that the vocabulary lacks is dropped.
+      if (const Token token = byte_tokens_[static_cast<uint8_t>(byte)]; token != no_token) {
+        symbols.push_back({token, std::ssize(symbols) - 1, std::ssize(symbols) + 1});
+      }
+    }
+    const int64_t end = std::ssize(symbols);
+    const auto merge_at = [&](int64_t left) -> const Merge* {
+      if (left < 0 || symbols[left].next == end) {
+        return nullptr;
+      }
+      const Token right = symbols[symbols[left].next].token;
+      const auto found = merges_.find(pair_key(symbols[left].token, right));
+      return found != merges_.end() ? &found->second : nullptr;
+    };
+
+    using Candidate = std::pair<size_t, int64_t>;  // A merge's rank and place.
+    std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue;
+    const auto consider = [&](int64_t left) {
+      if (const Merge* merge = merge_at(left)) {
+        queue.emplace(merge->rank, left);
+      }
+    };
+    for (int64_t left = 0; left < end; ++left) {
+      consider(left);
+    }
+    while (!queue.empty()) {
+      const auto [rank, left] = queue.top();
+      queue.pop();
+      const Merge* merge = merge_at(left);
+      if (merge == nullptr || merge->rank != rank) {
+        continue;  // A neighbour was merged first.
+      }
+      Symbol& right = symbols[symbols[left].next];
+      symbols[left] = {merge->result, symbols[left].previous, right.next};
+      right.token = no_token;
+      if (right.next != end) {
+        symbols[right.next].previous = left;
+      }
+      consider(symbols[left].previous);
+      consider(left);
+    }
+    for (int64_t i = 0; i != end; i = symbols[i].next) {
+      tokens.push_back(symbols[i].token);
+    }
+  }
+
+  std::vector<Splitter> splitters_;
+  std::array<Token, 256> byte_tokens_{};
+  std::unordered_map<std::string, char> bytes_;
+  std::unordered_map<uint64_t, Merge> merges_;
+  std::unordered_map<Token, std::string> spellings_;
+  Vocabulary specials_;
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Tokenizer> make_bpe_tokenizer(const Json& file) {
+  return std::make_unique<BpeTokenizer>(file);
+}
+
+}  // namespace vlm

@@ -1,0 +1,155 @@
+#include "training/trainer.hpp"
+
+#include <ATen/ops/cat.h>
+
+#include "model/model.hpp"
+
+namespace vlm {
+namespace {
+
+/// A batch on a tree. A step is one token of one reply; steps are numbered in the batch's order.
+class Layout {
+ public:
+  Layout(const Batch& batch, double temperature) {
+    for (const Group& group : batch) {
+      const Node prompt_end = prompts_.add(group.prompt);
+      for (const Row& row : group.rows) {
+        Node node = prompt_end;
+        for (size_t i = 0; i < row.reply.size(); ++i) {
+          node = i == 0 ? node : prompts_.tree.extend(node, row.reply[i - 1]);
+          add_step(node, row.reply[i], row.is_rollout ? static_cast<float>(temperature) : 1);
+        }
+      }
+    }
+  }
+
+  size_t steps() const { return steps_; }
+
+  /// The decoder's output for each distinct distribution that a step was drawn from.
+  at::Tensor states(Model& model, const Network& network) const {
+    return network.decoder.forward(model.embed(network, prompts_), prompts_.tree, nodes_);
+  }
+
+  /// Calls `visit(rows of states, their steps, those steps' logp)` for one part of
+  /// `states` after another, so that only that part's logits are in memory. Each part is a leaf.
+  template <class Visit>
+  void score(Model& model, const Network& network, const at::Tensor& states, Visit visit) const {
+    const at::Tensor temperatures = to_tensor(temperatures_).unsqueeze(1);
+    for (int64_t first = 0; first < states.size(0); first += model.logit_rows()) {
+      const int64_t end = std::min(first + model.logit_rows(), states.size(0));
+      std::vector<int64_t> steps;
+      std::vector<int64_t> cells;
+      for (int64_t row = first; row < end; ++row) {
+        for (const auto [step, token] : choices_[row]) {
+          steps.push_back(step);
+          cells.push_back((row - first) * model.config().decoder.vocabulary + token);
+        }
+      }
+      const at::Tensor part = states.detach().slice(0, first, end).requires_grad_();
+      const at::Tensor table =
+          model.log_probabilities(network, part, temperatures.slice(0, first, end));
+      visit(part, to_tensor(steps), table.flatten().index_select(0, to_tensor(cells)));
+    }
+  }
+
+ private:
+  struct Choice {
+    int64_t step;
+    Token token;
+  };
+
+  void add_step(Node node, Token token, float temperature) {
+    const auto [row, is_new] = rows_.try_emplace({node, temperature}, nodes_.size());
+    if (is_new) {
+      nodes_.push_back(node);
+      temperatures_.push_back(temperature);
+      choices_.emplace_back();
+    }
+    choices_[row->second].push_back({steps_++, token});
+  }
+
+  PromptBatch prompts_;
+  int64_t steps_ = 0;
+  std::map<std::pair<Node, float>, size_t> rows_;
+
+  // One element for each distribution.
+  std::vector<Node> nodes_;
+  std::vector<float> temperatures_;
+  std::vector<std::vector<Choice>> choices_;
+};
+
+std::vector<float> log_probabilities(
+    Model& model, const Network& network, const Layout& layout, const at::Tensor& states) {
+  const at::NoGradGuard no_grad;
+  const at::Tensor all = at::empty(static_cast<int64_t>(layout.steps()));
+  const auto keep = [&](const at::Tensor&, const at::Tensor& steps, const at::Tensor& logp) {
+    all.index_copy_(0, steps, logp);
+  };
+  layout.score(model, network, states, keep);
+  return {all.const_data_ptr<float>(), all.const_data_ptr<float>() + all.numel()};
+}
+
+std::vector<float> reference_log_probabilities(Model& model, const Layout& layout) {
+  const at::NoGradGuard no_grad;
+  const Network reference = model.reference();
+  return log_probabilities(model, reference, layout, layout.states(model, reference));
+}
+
+/// The loss's derivative by each step's logp, both directly and through its KL. `reference` is
+/// empty without KL.
+std::vector<float> weigh(
+    const Batch& batch,
+    const rd::Objective& objective,
+    const std::vector<float>& logp,
+    const std::vector<float>& reference) {
+  std::vector<float> kl(reference.size());
+  for (size_t i = 0; i < kl.size(); ++i) {
+    const double gap = reference[i] - logp[i];
+    kl[i] = static_cast<float>(std::expm1(gap) - gap);
+  }
+  std::vector<float> weights(logp.size());
+  std::vector<float> kl_weights(kl.size());
+  size_t first = 0;
+  for (const Group& group : batch) {
+    for (const Row& row : group.rows) {
+      const auto of_row = [&](auto& steps) {
+        return steps.empty() ? std::span(steps) : std::span(steps).subspan(first, row.reply.size());
+      };
+      objective.weigh(row.item, of_row(logp), of_row(kl), of_row(weights), of_row(kl_weights));
+      first += row.reply.size();
+    }
+  }
+  for (size_t i = 0; i < kl.size(); ++i) {
+    weights[i] -= kl_weights[i] * std::expm1(reference[i] - logp[i]);
+  }
+  return weights;
+}
+
+void back_propagate(
+    Model& model, const Layout& layout, const at::Tensor& states, const at::Tensor& weights) {
+  std::vector<at::Tensor> gradients;
+  const auto visit = [&](const at::Tensor& part, const at::Tensor& steps, const at::Tensor& logp) {
+    logp.backward(weights.index_select(0, steps));
+    gradients.push_back(part.grad());
+  };
+  layout.score(model, model.current(), states, visit);
+  states.backward(at::cat(gradients));
+}
+
+}  // namespace
+
+void train_on(
+    Model& model, const Batch& batch, double temperature, const rd::Objective& objective) {
+  const Layout layout(batch, temperature);
+  const std::vector<float> reference =
+      objective.wants_kl() ? reference_log_probabilities(model, layout) : std::vector<float>();
+  const at::Tensor states = layout.states(model, model.current());
+  const std::vector<float> logp = log_probabilities(model, model.current(), layout, states);
+  const std::vector<float> weights = weigh(batch, objective, logp, reference);
+  if (std::ranges::any_of(weights, [](float weight) { return weight != 0; })) {
+    model.training().optimiser().accumulate(
+        [&] { back_propagate(model, layout, states, to_tensor(weights)); });
+  }
+}
+
+}  // namespace vlm

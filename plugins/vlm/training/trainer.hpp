@@ -1,0 +1,15 @@
+#pragma once
+
+#include <redraft/sdk/policy.hpp>
+
+#include "batching.hpp"
+
+namespace vlm {
+
+class Model;
+
+/// Scores the batch's replies, has the host weigh them, and adds their gradient to the model's.
+/// Rollouts are scored at `temperature`, and demonstrations at 1.
+void train_on(Model& model, const Batch& batch, double temperature, const rd::Objective& objective);
+
+}  // namespace vlm

@@ -1,0 +1,143 @@
+// Named tensors, and the safetensors files that hold them.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+#include <c10/util/safe_numerics.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <redraft/sdk/host.hpp>
+
+namespace rd::torch {
+
+using Tensors = std::map<std::string, at::Tensor>;
+
+namespace detail {
+
+inline at::ScalarType scalar_type(const std::string& name) {
+  static const std::map<std::string, at::ScalarType> types{
+      {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16}, {"F64", at::kDouble}};
+  if (!types.contains(name)) {
+    throw bad_input("it holds a tensor of type " + name + "; expected F32, F16, BF16 or F64");
+  }
+  return types.at(name);
+}
+
+/// `data` is where the tensors start in the file, and `size` how many bytes follow.
+inline at::Tensor read_tensor(
+    std::istream& file, const nlohmann::json& entry, uint64_t data, uint64_t size) {
+  const at::ScalarType type = scalar_type(entry.at("dtype"));
+  const std::vector<int64_t> shape = entry.at("shape");
+  const uint64_t begin = entry.at("data_offsets").at(0);
+  const uint64_t end = entry.at("data_offsets").at(1);
+  if (begin > end || end > size) {
+    throw bad_input("it is cut off");
+  }
+  uint64_t bytes = c10::elementSize(type);
+  for (const int64_t extent : shape) {
+    if (extent < 0 || c10::mul_overflows(bytes, static_cast<uint64_t>(extent), &bytes)) {
+      throw bad_input("a tensor's shape is impossible");
+    }
+  }
+  if (bytes != end - begin) {
+    throw bad_input("a tensor's shape does not match its size");
+  }
+  const at::Tensor tensor = at::empty(shape, type);
+  file.seekg(static_cast<std::streamoff>(data + begin));
+  if (!file.read(static_cast<char*>(tensor.data_ptr()), static_cast<std::streamsize>(bytes))) {
+    throw bad_input("it cannot be read to its end");
+  }
+  return tensor.to(at::kFloat);
+}
+
+inline Tensors read_tensors(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  uint64_t header_size = 0;
+  if (!file.read(reinterpret_cast<char*>(&header_size), sizeof(header_size))) {
+    throw bad_input("it is missing or empty");
+  }
+  const uint64_t rest = std::filesystem::file_size(path) - sizeof(header_size);
+  constexpr uint64_t largest_header = 100'000'000;  // The format's own limit.
+  if (header_size > std::min(rest, largest_header)) {
+    throw bad_input("it is cut off, or is of another format such as a Git LFS pointer");
+  }
+  std::string text(header_size, ' ');
+  file.read(text.data(), static_cast<std::streamsize>(header_size));
+  const nlohmann::json::object_t header = nlohmann::json::parse(text);
+
+  Tensors tensors;
+  for (const auto& [name, entry] : header) {
+    throw_if_cancelled();
+    if (name != "__metadata__") {
+      tensors[name] =
+          read_tensor(file, entry, sizeof(header_size) + header_size, rest - header_size);
+    }
+  }
+  return tensors;
+}
+
+}  // namespace detail
+
+/// Every tensor in the file, as fp32. A damaged file is RD_BAD_INPUT.
+inline Tensors read_safetensors(const std::filesystem::path& path) {
+  const std::string context = "cannot read " + path.string() + " as safetensors: ";
+  try {
+    return detail::read_tensors(path);
+  } catch (const Error& error) {
+    throw Error(error.status(), context + error.what());
+  } catch (const nlohmann::json::exception& error) {
+    throw bad_input(context + "its header is damaged (" + error.what() + ")");
+  }
+}
+
+/// The tensors must be fp32.
+inline void write_safetensors(const std::filesystem::path& path, const Tensors& tensors) {
+  nlohmann::json header{{"__metadata__", {{"format", "pt"}}}};
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    header[name] = {
+        {"dtype", "F32"},
+        {"shape", tensor.sizes().vec()},
+        {"data_offsets", {offset, offset + tensor.nbytes()}}};
+    offset += tensor.nbytes();
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');  // Readers that map the file need the alignment.
+  const uint64_t header_size = text.size();
+
+  std::ofstream file(path, std::ios::binary);
+  file.write(reinterpret_cast<const char*>(&header_size), sizeof(header_size)) << text;
+  for (const auto& [name, tensor] : tensors) {
+    const at::Tensor packed = tensor.detach().contiguous();
+    file.write(
+        reinterpret_cast<const char*>(packed.const_data_ptr<float>()),
+        static_cast<std::streamsize>(packed.nbytes()));
+  }
+  file.close();
+  if (!file) {
+    throw Error(RD_FATAL, "cannot write " + path.string() + "; is the disk full?");
+  }
+}
+
+/// Throws RD_BAD_INPUT unless `found` has exactly the names and shapes of `expected`.
+inline void require_same_layout(const Tensors& found, const Tensors& expected) {
+  for (const auto& [name, tensor] : expected) {
+    if (!found.contains(name)) {
+      throw bad_input("the tensor " + name + " is missing");
+    }
+    const at::IntArrayRef shape = found.at(name).sizes();
+    if (shape != tensor.sizes()) {
+      throw bad_input(c10::str("the tensor ", name, " is ", shape, "; expected ", tensor.sizes()));
+    }
+  }
+  for (const auto& [name, tensor] : found) {
+    if (!expected.contains(name)) {
+      throw bad_input("the tensor " + name + " matches no part of the model");
+    }
+  }
+}
+
+}  // namespace rd::torch
