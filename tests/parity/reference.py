@@ -1,0 +1,116 @@
+"""transformers' side of the comparisons."""
+
+import json
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+SMOLVLM_TEMPLATE = (
+    "<|im_start|>{% for message in messages %}{{ message['role'] | capitalize }}"
+    "{{ ':' if message['content'][0]['type'] == 'image' else ': ' }}"
+    "{% for part in message['content'] %}"
+    "{{ part['text'] if part['type'] == 'text' else '<image>' }}"
+    "{% endfor %}<end_of_utterance>\n{% endfor %}{{ 'Assistant:' }}"
+)
+
+
+def encode(processor, messages):
+    """The model's inputs for messages in the plugin's form."""
+    images = []
+    converted = []
+    for message in messages:
+        parts = message["content"]
+        images += [part for part in parts if not isinstance(part, str)]
+        content = [
+            {"type": "text", "text": part} if isinstance(part, str) else {"type": "image"}
+            for part in parts
+        ]
+        converted.append({"role": message["role"], "content": content})
+    text = processor.apply_chat_template(converted, add_generation_prompt=True)
+    return processor(text=text, images=[images] if images else None, return_tensors="pt")
+
+
+def resize_tiles(processor, tile_size, longest_edge, tokens_per_tile, split=True):
+    processor.image_processor.size = transformers.image_utils.SizeDict(longest_edge=longest_edge)
+    processor.image_processor.max_image_size = {"longest_edge": tile_size}
+    processor.image_processor.do_image_splitting = split
+    processor.image_seq_len = tokens_per_tile
+
+
+def file_tokenizer(folder):
+    """The tokenizer as its file describes it, which is what the model was trained with.
+
+    AutoTokenizer rebuilds it as GPT-2's, without the step that splits off digits.
+    """
+    config = json.loads((folder / "tokenizer_config.json").read_text())
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(folder / "tokenizer.json"), chat_template=config["chat_template"]
+    )
+
+
+def tiny_processor():
+    """One token for each byte, then the special tokens."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.add_special_tokens(
+        ["<|im_start|>", "<global-img>"]
+        + [f"<row_{row}_col_{column}>" for row in range(1, 5) for column in range(1, 5)]
+    )
+    images = Idefics3ImageProcessorPil(
+        size={"longest_edge": 48},
+        max_image_size={"longest_edge": 24},
+        image_mean=[0.4, 0.5, 0.6],
+        image_std=[0.2, 0.3, 0.4],
+    )
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
+    return transformers.Idefics3Processor(
+        images, tokenizer, image_seq_len=9, chat_template=SMOLVLM_TEMPLATE
+    )
+
+
+def tiny_vlm(processor):
+    """Random in every weight, with grouped heads and spare embedding rows."""
+    torch.manual_seed(0)
+    sizes = {"num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
+    config = transformers.Idefics3Config(
+        text_config=sizes
+        | {
+            "model_type": "llama",
+            "hidden_size": 32,
+            "head_dim": 16,
+            "num_key_value_heads": 2,
+            "vocab_size": 320,
+            "rms_norm_eps": 1e-3,
+            "rope_parameters": {"rope_type": "default", "rope_theta": 500.0},
+        },
+        vision_config=sizes
+        | {"hidden_size": 24, "image_size": 24, "patch_size": 4, "layer_norm_eps": 1e-2},
+        scale_factor=2,
+        image_token_id=processor.image_token_id,
+        pad_token_id=None,
+    )
+    model = transformers.Idefics3ForConditionalGeneration(config).eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model
+
+
+def reply_logp(model, processor, messages, tokens, temperature):
+    """One plain pass over one sequence, among the tokens that a reply may hold."""
+    inputs = encode(processor, messages)
+    reply = torch.tensor(tokens)
+    ids = torch.cat([inputs["input_ids"][0], reply])
+    logits = model(input_ids=ids[None], pixel_values=inputs.get("pixel_values")).logits[0]
+    mask = torch.full(logits.shape[1:], -torch.inf)
+    mask[:256] = 0
+    mask[processor.tokenizer.convert_tokens_to_ids("<end_of_utterance>")] = 0
+    table = (logits[-len(reply) - 1 : -1] / temperature + mask).log_softmax(1)
+    return table.gather(1, reply[:, None])[:, 0]
