@@ -60,7 +60,8 @@ class Chat final : public rd::Policy {
         [this](const rd::Item& item) { return read_prompt(item.input["input"]["messages"]); },
         [&](const rd::Item& item, const Prompt& prompt) {
           Row row = read_row(item, prompt);
-          if (row.is_rollout) {
+          const bool to_be_sampled = objective.check_only() && row.reply.empty();
+          if (row.is_rollout || to_be_sampled) {
             sampling.require_trainable();
           }
           if (row.reply.empty() && !objective.check_only()) {

@@ -10,6 +10,7 @@
 #include <iostream>
 #include <redraft/sdk/json.hpp>
 
+#include "plugins/console.hpp"
 #include "support/component.hpp"
 
 namespace redraft::testing {
@@ -165,6 +166,7 @@ class Driver {
 
 int main(int argc, char** argv) {
   try {
+    redraft::console::catch_interrupts();
     const std::vector<std::string> arguments(argv, argv + argc);
     redraft::testing::Driver driver(arguments.at(1), arguments.at(2));
     for (std::string line; std::getline(std::cin, line);) {

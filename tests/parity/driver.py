@@ -38,6 +38,9 @@ class Plugin:
         self._process.communicate()
         self._folder.cleanup()
 
+    def interrupt(self):
+        self._process.terminate()
+
     def do(self, name, **arguments):
         print(json.dumps({"do": name, **arguments}, default=self._write), file=self._process.stdin)
         self._process.stdin.flush()

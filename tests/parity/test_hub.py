@@ -88,11 +88,14 @@ def cache(tmp_path):
 
 
 @pytest.fixture
-def load(hub, tmp_path):
-    """Loads a model with `tmp_path` as home, and none of the user's own settings."""
+def environment(hub, tmp_path):
+    """`tmp_path` is home, and none of the user's own settings apply."""
+    return {"PATH": os.environ["PATH"], "HOME": tmp_path, "HF_ENDPOINT": hub.url}
 
+
+@pytest.fixture
+def load(environment):
     def load(name=NAME, options="", **variables):
-        environment = {"PATH": os.environ["PATH"], "HOME": tmp_path, "HF_ENDPOINT": hub.url}
         with Plugin(name, options, environment | variables) as plugin:
             return plugin.details([user("?")])["logits"].tolist()
 
@@ -158,6 +161,21 @@ def test_a_damaged_download_leaves_nothing(hub, load, cache, damage):
     assert not list(cache.rglob(WEIGHTS)) + list(cache.rglob("*.incomplete"))
     hub.storage.damage = lambda body: body
     load()
+
+
+def test_a_stalled_download_can_be_cancelled(hub, environment, cache):
+    over = threading.Event()
+
+    def stall(_):
+        plugin.interrupt()
+        over.wait(60)
+        return b""
+
+    hub.storage.damage = stall
+    with Plugin(NAME, "", environment) as plugin, pytest.raises(PluginError, match="cancelled"):
+        plugin.details([user("?")])
+    over.set()
+    assert not list(cache.rglob(WEIGHTS)) + list(cache.rglob("*.incomplete"))
 
 
 def test_refusals_say_why(load):

@@ -128,15 +128,15 @@ TEST_CASE("A bad item fails alone, and an image is never cut to fit") {
 }
 
 TEST_CASE("A model without a tower refuses pictures") {
-  Component chat("vlm/chat", tiny.substr(0, tiny.find("vision")));
+  Component chat("vlm/chat", tiny().substr(0, tiny().find("vision")));
   CHECK(chat.call_one(ask({"solve"})).ok());
   CHECK_THAT(chat.call_one(maze(1)).message, ContainsSubstring("reads only text"));
 }
 
 TEST_CASE("Cached features equal fresh ones bit for bit") {
-  Chat cached(lora);
+  Chat cached(lora());
   cached.call({maze(1), maze(2), maze(3), ask({picture(4, 4, 16), "solve"})});
-  Chat uncached(lora + "feature_cache_mib = 0");
+  Chat uncached(lora() + "feature_cache_mib = 0");
   CHECK(cached.logits(maze(2)) == uncached.logits(maze(2)));
 
   INFO("the same bytes in another shape are another picture");
@@ -145,14 +145,15 @@ TEST_CASE("Cached features equal fresh ones bit for bit") {
 
 TEST_CASE("Bad options are named") {
   const auto changed = [](const std::string& from, const std::string& to) {
-    return std::string(tiny).replace(tiny.find(from), from.size(), to);
+    return tiny().replace(tiny().find(from), from.size(), to);
   };
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "set either `checkpoint`"},
-      {"checkpoint = 'a/b'" + tiny, "set either `checkpoint`"},
-      {"lora = { rank = 1, alpha = 1, targets = ['qproj'] }" + tiny, "no layer is called 'qproj'"},
-      {"lora = { rank = 1, alpha = 0 }" + tiny, "would do nothing"},
-      {"tile_size = 3" + tiny, "a tile's side is 3"},
+      {"checkpoint = 'a/b'" + tiny(), "set either `checkpoint`"},
+      {"lora = { rank = 1, alpha = 1, targets = ['qproj'] }" + tiny(),
+       "no layer is called 'qproj'"},
+      {"lora = { rank = 1, alpha = 0 }" + tiny(), "would do nothing"},
+      {"tile_size = 3" + tiny(), "a tile's side is 3"},
       {changed("\"b\"", "\"a\""), "\"a\" is in the vocabulary twice"},
       {changed("\"b\"", "\"b c\""), "not a single word"},
       {changed("width = 32", "width = 33"), "the text width is 33"},

@@ -17,16 +17,21 @@ using Catch::Matchers::ContainsSubstring;
 using Numbers = std::vector<double>;
 
 /// The words take the ids 0 to 5. A picture is four tokens.
-inline const std::string tiny = R"(
+inline std::string tiny() {
+  return R"(
 [config]
 vocabulary = ["solve", "a", "b", "c", "U", "D"]
 text = { layers = 2, width = 32, heads = 2, feed_forward = 48, rope_theta = 100, context = 40 }
 vision = { layers = 1, width = 16, heads = 2, feed_forward = 24, image_size = 8, patch_size = 4 }
 )";
+}
+
 constexpr int64_t end_token = 6;
 constexpr int64_t image_token = 7;
 
-inline const std::string lora = "lora = { rank = 2, alpha = 4 }\n";
+inline std::string lora() {
+  return "lora = { rank = 2, alpha = 4 }\n";
+}
 
 constexpr rd_update update{sizeof(rd_update), 1, 1, 0.01, 0.9, 0.98, 1e-8, 0.01};
 
@@ -80,7 +85,7 @@ struct Scored {
 class Chat : public Component {
  public:
   explicit Chat(const std::string& options = "", uint64_t seed = 0, int threads = 1)
-      : Component("vlm/chat", options + "\n" + tiny, seed, threads) {}
+      : Component("vlm/chat", options + "\n" + tiny(), seed, threads) {}
 
   std::vector<Result> roll_out(const std::vector<Record>& inputs, const std::string& how = "") {
     return call(inputs, mode(how, RD_CALL_ROLLOUTS));

@@ -31,7 +31,7 @@ TEST_CASE("Demonstrations are learnt with their end token, and base weights stay
 }
 
 TEST_CASE("Training scores a rollout as it was sampled, before and after an update") {
-  Chat chat(GENERATE(std::string(), lora));
+  Chat chat(GENERATE(std::string(), lora()));
   chat.policy().begin(false);
   const Record input = maze(1);
   for (int version = 0; version < 3; ++version) {
@@ -74,7 +74,7 @@ TEST_CASE("Two threads give one thread's gradient, and the same one every time")
 }
 
 TEST_CASE("KL is measured from the weights that begin kept") {
-  Chat chat(GENERATE(std::string(), lora));
+  Chat chat(GENERATE(std::string(), lora()));
   const std::vector items{lessons().front()};
   chat.policy().begin(false);
   CHECK_THROWS_WITH(chat.train(items, 0, "", RD_TRAIN_KL), ContainsSubstring("needs a reference"));
@@ -136,7 +136,7 @@ TEST_CASE("What the host writes to the gradients is what a step applies") {
 }
 
 TEST_CASE("Training continues bit for bit after save and load") {
-  const std::string options = GENERATE(std::string(), lora);
+  const std::string options = GENERATE(std::string(), lora());
   const int steps_before = GENERATE(0, 3);
   const TemporaryFolder folder;
   Chat unbroken(options);
@@ -156,7 +156,7 @@ TEST_CASE("Training continues bit for bit after save and load") {
 
 TEST_CASE("A saved folder that does not fit is refused, and changes nothing") {
   const TemporaryFolder folder;
-  Chat saved(lora);
+  Chat saved(lora());
   saved.learn(lessons(), 1);
   saved.policy().save(folder.path());
 
@@ -164,12 +164,12 @@ TEST_CASE("A saved folder that does not fit is refused, and changes nothing") {
   CHECK_THROWS_WITH(other_rank.policy().load(folder.path()), ContainsSubstring("expected [3, "));
   CHECK_THROWS_WITH(Chat().policy().load(folder.path()), ContainsSubstring("is missing"));
 
-  Chat chat(lora);
+  Chat chat(lora());
   std::filesystem::resize_file(folder.path() / "optimiser.safetensors", 300);
   CHECK_THROWS_WITH(chat.policy().load(folder.path()), ContainsSubstring("cut off"));
   folder.write("policy.json", R"({"format": 2, "version": 1})");
   CHECK_THROWS_WITH(chat.policy().load(folder.path()), ContainsSubstring("its format is 2"));
-  CHECK(chat.logits(maze(1)) == Chat(lora).logits(maze(1)));
+  CHECK(chat.logits(maze(1)) == Chat(lora()).logits(maze(1)));
 }
 
 TEST_CASE("Weights, gradients and optimiser state are charged to the model") {

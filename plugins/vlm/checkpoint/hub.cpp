@@ -164,7 +164,7 @@ std::string HubRepository::resolve(const std::string& revision) {
 }
 
 std::optional<fs::path> HubRepository::find(const std::string& file) {
-  const fs::path path = folder_ / "snapshots" / commit_ / file;
+  fs::path path = folder_ / "snapshots" / commit_ / file;
   const fs::path absence = folder_ / ".no_exist" / commit_ / file;
   if (fs::exists(path)) {
     return path;

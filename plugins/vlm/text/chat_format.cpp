@@ -234,7 +234,9 @@ std::unique_ptr<ChatFormat> make_chat_format(
 std::unique_ptr<ChatFormat> make_word_format(
     std::vector<std::string> words, const std::optional<Tiling>& tiling) {
   return std::make_unique<WordFormat>(
-      make_word_tokenizer(std::move(words), word_format_specials), tiling);
+      make_word_tokenizer(
+          std::move(words), {word_format_specials.begin(), word_format_specials.end()}),
+      tiling);
 }
 
 }  // namespace vlm

@@ -65,6 +65,6 @@ std::unique_ptr<ChatFormat> make_word_format(
     std::vector<std::string> words, const std::optional<Tiling>& tiling);
 
 /// The word format's special tokens, which follow the words.
-inline const std::vector<std::string> word_format_specials{"<end>", "<image>"};
+constexpr std::array word_format_specials{"<end>", "<image>"};
 
 }  // namespace vlm
