@@ -43,5 +43,6 @@ dependencies:
   # Linters
   - clang-format=22
   - clang-tools=22
+  - clang-22  # for the compiler headers that clang-tidy needs
   - ruff
   - mypy

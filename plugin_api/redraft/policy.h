@@ -30,7 +30,8 @@ enum {
   /* Report `kl` against the reference that `begin` kept. */
   RD_TRAIN_KL = 1,
   /* Compute nothing: only emit whether each item could be trained on. An item may then have
-   * neither a rollout nor a target, and is checked as an input to `call`. */
+   * neither a rollout nor a target, and is checked as an input to `call` under
+   * RD_CALL_ROLLOUTS. */
   RD_TRAIN_CHECK_ONLY = 2
 };
 

@@ -13,13 +13,42 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Tables merge key by key; anything else is replaced. So is a table that changes its `use`, whose
-/// old options belong to another component.
+/// An element is addressed by its `name` key, or by its index from 0.
+Setting& element_for(Setting& list, const std::string& key, const Location& where) {
+  std::vector<std::string> keys;
+  for (Setting& element : list.children) {
+    const std::string index = std::to_string(keys.size());
+    const bool is_table = element.shape == Setting::Shape::table;
+    keys.push_back(is_table ? element.text_or("name", index) : index);
+    if (key == index || key == keys.back()) {
+      return element;
+    }
+  }
+  const std::string hint = rd::did_you_mean(key, keys);
+  throw UsageError(where, fmt::format("'{}' has no element '{}'{}", list.name, key, hint));
+}
+
+/// The keys of one component, or of one kind of stage, mean nothing to another.
+bool changes_nature(const Setting& base, const Setting& winner) {
+  return std::ranges::any_of(std::array{"use", "kind"}, [&](const char* key) {
+    const Setting* before = base.find(key);
+    const Setting* after = winner.find(key);
+    return before != nullptr && after != nullptr && before->scalar != after->scalar;
+  });
+}
+
+/// Tables merge key by key, and a table over a list changes the elements that its keys address.
+/// Anything else is replaced.
 void merge(Setting& base, Setting winner) {
+  if (base.shape == Setting::Shape::list && winner.shape == Setting::Shape::table) {
+    for (Setting& entry : winner.children) {
+      Setting& element = element_for(base, entry.name, entry.where);
+      merge(element, std::move(entry));
+    }
+    return;
+  }
   const bool tables = base.shape == Setting::Shape::table && winner.shape == Setting::Shape::table;
-  const Setting* old_use = tables ? base.find("use") : nullptr;
-  const Setting* new_use = tables ? winner.find("use") : nullptr;
-  if (!tables || (old_use != nullptr && new_use != nullptr && old_use->scalar != new_use->scalar)) {
+  if (!tables || changes_nature(base, winner)) {
     base = std::move(winner);
     return;
   }
@@ -71,21 +100,6 @@ Setting parse_value(const std::string& text, const Location& where) {
     }
     return {{}, where, Setting::Shape::scalar, text};
   }
-}
-
-/// An element is addressed by its `name` key, or by its index from 0.
-Setting& element_for(Setting& list, const std::string& key, const Location& where) {
-  std::vector<std::string> keys;
-  for (Setting& element : list.children) {
-    const std::string index = std::to_string(keys.size());
-    const bool is_table = element.shape == Setting::Shape::table;
-    keys.push_back(is_table ? element.text_or("name", index) : index);
-    if (key == index || key == keys.back()) {
-      return element;
-    }
-  }
-  const std::string hint = rd::did_you_mean(key, keys);
-  throw UsageError(where, fmt::format("'{}' has no element '{}'{}", list.name, key, hint));
 }
 
 Setting& child_for(Setting& parent, const std::string& key, const Location& where) {

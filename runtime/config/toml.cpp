@@ -1,5 +1,7 @@
 #include "config/toml.hpp"
 
+// toml++ 3.3 asserts on some bad keys, such as in `[=]`, that it otherwise reports properly.
+#define TOML_ASSERT(expression) static_assert(true)
 #include <toml++/toml.h>
 
 #include <fstream>

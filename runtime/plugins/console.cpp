@@ -8,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <mutex>
+#include <optional>
 #include <redraft/cxx/error.hpp>
 
 namespace redraft::console {
@@ -19,7 +20,7 @@ using namespace std::chrono_literals;
 
 std::atomic<bool> stop_asked{false};
 std::mutex mutex;
-Clock::time_point last_output;
+std::optional<Clock::time_point> last_output;
 
 /// 0 when stderr is not a terminal.
 size_t terminal_width() {
@@ -46,7 +47,8 @@ void warn(std::string_view message) {
 void progress(std::string_view line) {
   const std::scoped_lock lock(mutex);
   const size_t width = terminal_width();
-  if (Clock::now() - last_output < (width > 0 ? 100ms : 10s)) {
+  last_output = last_output.value_or(Clock::now());  // Quick work needs no progress.
+  if (Clock::now() - *last_output < (width > 0 ? 100ms : 10s)) {
     return;
   }
   last_output = Clock::now();

@@ -36,8 +36,11 @@ std::unique_ptr<Stage> parse_stage(Setting table, const StageScope& scope) {
 
 Value with_defaults(const Choice& choice) {
   Record table = choice.table.value().record();
-  for (const auto& [name, value] : choice.options) {
-    table.set(name, value);
+  for (const Option& option : choice.component->options) {
+    // Writing out one of an option's two defaults would hide the other.
+    if (option.rollout_default.is_null()) {
+      table.set(option.name, choice.options[option.name]);
+    }
   }
   return table;
 }

@@ -44,6 +44,18 @@ fs::path default_folder(const Experiment& experiment, const Value& identity) {
   return fs::path("runs") / fmt::format("{}-{}", stem, hash.substr(0, 8));
 }
 
+/// No work has begun, so what would end the stage later is still the config's fault.
+void screen(Stage& stage, Session& session) {
+  try {
+    stage.screen(session);
+  } catch (const rd::Error& error) {
+    if (error.status() != RD_FATAL) {
+      throw;
+    }
+    stage.table().fail(fmt::format("the stage '{}' cannot run: {}", stage.name(), error.what()));
+  }
+}
+
 }  // namespace
 
 Run::Run(Experiment& experiment, const RunOptions& options)
@@ -75,7 +87,7 @@ Run::Run(Experiment& experiment, const RunOptions& options)
     stage->load(session_);
   }
   for (size_t i = begun_.size(); i < experiment.stages.size(); ++i) {
-    experiment.stages[i]->screen(session_);
+    screen(*experiment.stages[i], session_);
   }
 
   if (!folder_) {

@@ -19,6 +19,9 @@ auto with_vips(std::string_view failure, Work work) {
     if (VIPS_INIT("redraft") != 0) {
       throw std::runtime_error(vips_error_buffer());
     }
+    // Its warnings name no file, and the errors that follow them reach the user anyway.
+    const auto ignore = [](const char*, GLogLevelFlags, const char*, void*) {};
+    g_log_set_handler("VIPS", G_LOG_LEVEL_WARNING, ignore, nullptr);
     vips_cache_set_max(0);  // Cached operations would point at borrowed memory.
   });
   try {

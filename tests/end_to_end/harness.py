@@ -1,0 +1,122 @@
+"""Runs the redraft program in a scratch folder, as a user would."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("REDRAFT_BUILD", ROOT / "build"))
+PROGRAM = BUILD / "bin/redraft"
+MAZE = ROOT / "configs/maze.toml"
+
+PRELUDE = """\
+data.rows = { use = "files/table", path = "rows.jsonl" }
+models.echo = { use = "probe/echo" }
+"""
+EVAL = '\n[[stages]]\nkind = "eval"\n'
+
+
+def settings(*assignments):
+    return [word for assignment in assignments for word in ("--set", assignment)]
+
+
+SMALL_MAZE = settings(
+    "threads=1",
+    "data.test.count=32",
+    "stages.sft.steps=60",
+    "stages.bppo.steps=12",
+    "stages.bppo.batch=8",
+)
+
+
+class Run:
+    def __init__(self, workspace, out, process):
+        self.workspace = workspace
+        self.folder = workspace.folder / out
+        self.stdout = process.stdout
+        self.stderr = process.stderr
+
+    def stages(self):
+        return self.summary()["stages"]
+
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    def metrics(self, stage="eval"):
+        return self.stages()[stage]["metrics"]
+
+    def all_metrics(self):
+        return {name: stage["metrics"] for name, stage in self.stages().items()}
+
+    def items(self):
+        lines = self.workspace.redraft("export", self.folder).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def outputs(self, node, port):
+        return [item["calls"][node]["output"][port] for item in self.items()]
+
+    def curve(self, name):
+        rows = query(self.folder, "SELECT mean FROM metrics WHERE name = ? ORDER BY step", name)
+        return [mean for (mean,) in rows]
+
+    def checkpoint(self, stage):
+        (folder,) = (self.folder / "checkpoints" / stage).iterdir()
+        return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def query(folder, sql, *arguments):
+    address = f"file:{folder / 'run.sqlite'}?mode=ro"
+    with contextlib.closing(sqlite3.connect(address, uri=True, timeout=30)) as database:
+        return database.execute(sql, arguments).fetchall()
+
+
+class Workspace:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = os.environ | {"REDRAFT_HOME": str(folder / "home")}
+        self.environment.pop("LD_LIBRARY_PATH", None)
+        (folder / "home").mkdir()
+        (folder / "home/plugins").symlink_to(BUILD / "test_plugins")
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def config(self, text, rows=({},)):
+        self.write("rows.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+        self.write("config.toml", PRELUDE + text)
+        return "config.toml"
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [PROGRAM, *arguments],
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def redraft(self, *arguments, status=0):
+        process = self.start(*arguments)
+        stdout, stderr = process.communicate()
+        assert process.returncode == status, stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def run(self, config, *arguments, out="out", status=0):
+        return Run(self, out, self.redraft("run", config, "--out", out, *arguments, status=status))
+
+    def wait_for(self, process, sql, out="out"):
+        """Returns once the query finds a row in the database of the run in progress."""
+        while process.poll() is None:
+            with contextlib.suppress(sqlite3.OperationalError):  # It has no tables yet.
+                if query(self.folder / out, sql):
+                    return
+            time.sleep(0.002)
+        raise AssertionError(f"the run ended first: {process.communicate()}")

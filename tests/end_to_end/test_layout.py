@@ -1,0 +1,55 @@
+"""Includes point one way."""
+
+import re
+import subprocess
+
+from harness import PROGRAM, ROOT
+
+LAYERS = ["values", "config", "memory", "plugins", "store", "graph", "stages", "report", "cli"]
+
+
+def includes(folder):
+    """Each (file, what it includes, whether that is in quotes)."""
+    found = [
+        (file, name, opening == '"')
+        for file in folder.rglob("*")
+        if file.suffix in {".c", ".h", ".cpp", ".hpp"}
+        for opening, name in re.findall(r'^#include ([<"])([^>"]+)', file.read_text(), re.M)
+    ]
+    assert found
+    return found
+
+
+def test_each_runtime_folder_uses_only_those_before_it():
+    folders = {path.name for path in (ROOT / "runtime").iterdir() if path.is_dir()}
+    assert folders == set(LAYERS)
+    for position, layer in enumerate(LAYERS):
+        for file, name, quoted in includes(ROOT / "runtime" / layer):
+            assert not name.startswith("redraft/sdk"), file
+            assert not quoted or name.split("/")[0] in LAYERS[: position + 1], (file, name)
+
+
+def test_a_plugin_includes_no_other_plugin_and_nothing_of_the_runtime():
+    for plugin in (path for path in (ROOT / "plugins").iterdir() if path.is_dir()):
+        for file, name, quoted in includes(plugin):
+            is_its_own = ".." not in name and (plugin / name).exists()
+            assert not quoted or is_its_own, (file, name)
+
+
+def test_the_sdk_and_the_abi_depend_on_nothing_above_them():
+    for file, _, quoted in includes(ROOT / "sdk"):
+        assert not quoted, file
+    for file, name, quoted in includes(ROOT / "plugin_api"):
+        assert not name.startswith("redraft/sdk"), file
+        assert not quoted or (file.parent / name).exists(), (file, name)
+
+
+def test_the_runtime_links_no_torch_and_a_plugin_exports_one_symbol():
+    needed = subprocess.check_output(["ldd", PROGRAM], text=True)
+    assert not re.search("libtorch|libc10|libcuda|libmpi", needed)
+    libraries = list(PROGRAM.parents[1].glob("lib/redraft/plugins/*/*.so"))
+    assert libraries
+    for library in libraries:
+        nm = ROOT / ".env/bin/x86_64-conda-linux-gnu-nm"
+        symbols = subprocess.check_output([nm, "-Dj", "--defined-only", library], text=True)
+        assert symbols.split() == ["redraft_plugin_entry"]

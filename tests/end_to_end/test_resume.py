@@ -1,0 +1,129 @@
+"""A run that is stopped and resumed equals one that never was."""
+
+import signal
+
+import pytest
+from harness import EVAL, MAZE, SMALL_MAZE, Workspace, query, settings
+
+EVERY_STEP = settings("stages.sft.save_every=1", "stages.bppo.save_every=1", "stages.bppo.kl=0.01")
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return Workspace(tmp_path_factory.mktemp("unbroken")).run(MAZE, *SMALL_MAZE, *EVERY_STEP)
+
+
+def assert_equal_runs(run, unbroken):
+    assert run.all_metrics() == unbroken.all_metrics()
+    assert run.curve("train/gradient_norm") == unbroken.curve("train/gradient_norm")
+    assert run.checkpoint("bppo") == unbroken.checkpoint("bppo")
+    assert run.items() == unbroken.items()
+
+
+def test_the_same_seed_gives_the_same_run_and_another_does_not(workspace, unbroken):
+    assert_equal_runs(workspace.run(MAZE, *SMALL_MAZE, *EVERY_STEP), unbroken)
+    other = workspace.run(MAZE, *SMALL_MAZE, *EVERY_STEP, "--set", "seed=1", out="other")
+    assert other.curve("loss") != unbroken.curve("loss")
+
+
+def test_kills_during_warm_up_and_rl_change_nothing(workspace, unbroken):
+    for stage, step in ("sft", 5), ("sft", 37), ("bppo", 3):
+        process = workspace.start("run", MAZE, "--out", "out", *SMALL_MAZE, *EVERY_STEP)
+        workspace.wait_for(process, f"SELECT 1 FROM stages WHERE name='{stage}' AND step>={step}")
+        process.kill()
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+    assert_equal_runs(workspace.run(MAZE, *SMALL_MAZE, *EVERY_STEP), unbroken)
+
+
+SLOW_RL = """
+models.coin.use = "probe/coin"
+graphs.g.flip.model = "coin"
+graphs.g.judge = { model = "slow", in = { value = "flip.heads" } }
+models.slow = { use = "probe/echo", sleep_ms = 150 }
+[[stages]]
+kind = "rl"
+train = "flip"
+epochs = 2
+batch = 1
+save_every = 3
+rewards = { heads = "judge.value" }
+advantage.use = "advantages/grpo"
+optimizer = { learning_rate = 0.1, warmup = 10 }
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stop_at_the_end_of_an_epoch_resumes_the_schedule_and_the_data(workspace, stop):
+    config = workspace.config(SLOW_RL, [{"flips": flips} for flips in (1, 2, 3)])
+    process = workspace.start("run", config, "--out", "out")
+    workspace.wait_for(process, "SELECT 1 FROM stages WHERE step = 3")
+    process.send_signal(stop)
+    _, stderr = process.communicate()
+    if stop == signal.SIGINT:
+        assert (process.returncode, "The same command resumes" in stderr) == (1, True)
+
+    resumed, whole = workspace.run(config), workspace.run(config, out="whole")
+    assert resumed.curve("train/learning_rate") == pytest.approx([i / 100 for i in range(1, 7)])
+    assert resumed.curve("train/length") == whole.curve("train/length")
+    assert resumed.checkpoint("rl") == whole.checkpoint("rl")
+
+
+SLOW_EVAL = 'models.slow = { use = "probe/echo", sleep_ms = 100 }\ngraphs.g.e.model = "slow"' + EVAL
+
+
+def test_an_interrupted_evaluation_keeps_its_batches_and_locks_out_others(workspace):
+    config = workspace.config(SLOW_EVAL + "batch = 2", [{}] * 25)
+    process = workspace.start("run", config, "--out", "out")
+    workspace.wait_for(process, "SELECT 1 FROM items")
+    process.send_signal(signal.SIGSTOP)
+    assert "another redraft is running" in workspace.run(config, status=2).stderr
+    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGCONT)
+    process.communicate()
+    assert 0 < len(query(workspace.folder / "out", "SELECT 1 FROM items")) < 25
+    assert workspace.run(config).items() == workspace.run(config, out="whole").items()
+
+
+ECHO = 'graphs.g.e.model = "echo"' + EVAL
+
+
+def test_a_changed_config_or_data_file_is_refused_but_a_stage_may_be_added(workspace):
+    config = workspace.config(ECHO)
+    workspace.run(config)
+    assert "seed was 0, and is now 1" in workspace.run(config, "--set", "seed=1", status=2).stderr
+    refused = workspace.run(config, "--set", "stages.0.batch=3", status=2)
+    assert "stages.eval.batch was not set, and is now 3" in refused.stderr
+    assert "data.rows.path" in workspace.run(workspace.config(ECHO, [{}, {}]), status=2).stderr
+
+    longer = workspace.run(workspace.config(ECHO + EVAL + 'name = "more"'))
+    assert list(longer.stages()) == ["eval", "more"]
+
+
+def test_without_out_the_same_command_resumes_and_another_gets_its_own_folder(workspace):
+    config = workspace.config(ECHO)
+    assert "Running in runs/config-" in workspace.redraft("run", config).stderr
+    assert "Resuming runs/config-" in workspace.redraft("run", config).stderr
+    workspace.redraft("run", config, "--set", "seed=1")
+    assert len(list((workspace.folder / "runs").iterdir())) == 2
+
+
+def test_the_stored_config_runs_as_it_stands(workspace, unbroken):
+    again = workspace.run(unbroken.folder / "config.toml")
+    assert again.all_metrics() == unbroken.all_metrics()
+
+
+def test_a_folder_with_the_user_s_files_is_not_overwritten(workspace):
+    config = workspace.config(ECHO)
+    before = (workspace.folder / config).read_text()
+    assert "would overwrite its config.toml" in workspace.run(config, out=".", status=2).stderr
+    assert (workspace.folder / config).read_text() == before
+
+
+def test_a_run_from_a_later_release_is_refused_by_its_version(workspace):
+    config = workspace.config(ECHO)
+    database = workspace.run(config).folder / "run.sqlite"
+    content = bytearray(database.read_bytes())
+    content[63] = 99  # The last byte of SQLite's user_version.
+    database.write_bytes(content)
+    assert "format version 99" in workspace.run(config, status=2).stderr

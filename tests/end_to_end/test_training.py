@@ -1,0 +1,148 @@
+"""The objectives, on a coin whose updates can be worked out by hand.
+
+The coin shows heads with probability sigmoid(w). At w = 0, d logp / dw is +1/2 for heads and -1/2
+for tails. It steps by plain gradient descent.
+"""
+
+import math
+
+import pytest
+from harness import settings
+
+COIN = """
+models.coin = { use = "probe/coin", alternate = true }
+graphs.g.flip.model = "coin"
+graphs.g.judge = { model = "echo", in = { value = "flip.heads" } }
+[[stages]]
+train = "flip"
+optimizer = { learning_rate = 1 }
+"""
+RL = (
+    COIN
+    + """
+kind = "rl"
+steps = 1
+batch = 1
+group = 2
+rewards = { heads = "judge.value" }
+advantage = { use = "advantages/grpo", scale = "none" }
+"""
+)
+SFT = COIN + 'kind = "sft"\ntarget = { heads = "item.heads" }\n'
+
+
+def sigmoid(x):
+    return 1 / (1 + math.exp(-x))
+
+
+def weight(run, stage="rl"):
+    return float(run.checkpoint(stage)["coin.txt"].split()[0])
+
+
+def rl(workspace, *changes, rows=({},), status=0):
+    changes = settings(
+        *(c if c.startswith(("models", "graphs")) else f"stages.0.{c}" for c in changes)
+    )
+    return workspace.run(workspace.config(RL, rows), *changes, status=status)
+
+
+def test_one_rl_step(workspace):
+    # Advantages +1/2 and -1/2: each of the two rollouts gives 1/4.
+    run = rl(workspace)
+    assert weight(run) == pytest.approx(0.25)
+    assert run.curve("heads") == [0.5]
+    assert run.curve("train/logp_gap")[0] < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ([], 0.5 / 8),
+        (["reduction=sequence"], 0.5 / 4),
+        (["reduction=constant", "reduction_length=10"], 0.5 / 40),
+    ],
+)
+def test_a_flat_group_counts_in_the_divisor(workspace, changes, expected):
+    # One group of single flips is rewarded for heads, and one of triple flips scores alike.
+    rows = [{"flips": 1, "real": True}, {"flips": 3, "real": False}]
+    graph = [
+        "graphs.g.judge.when=item.real",
+        "models.first.use=ops/first",
+        "graphs.g.join={ model = 'first', in = { values = ['judge.value', 5] } }",
+    ]
+    run = rl(workspace, "batch=2", "rewards.heads=join.value", *graph, *changes, rows=rows)
+    assert weight(run) == pytest.approx(expected)
+    assert run.curve("train/flat_groups") == [0.5]
+
+
+def test_a_second_pass_is_clipped_on_the_low_side_only(workspace):
+    # After w = 1/4, heads has the ratio 1.124 and tails 0.876.
+    run = rl(workspace, "passes=2", "clip={ low = 0.1, high = 0.2 }")
+    p = sigmoid(0.25)
+    assert weight(run) == pytest.approx(0.25 + 0.5 * (p / 0.5) * (1 - p) / 2)
+    assert run.curve("train/clipped") == [1 / 4]
+
+
+def test_each_update_is_divided_by_its_own_tokens(workspace):
+    # At a rate this small, the second update sees the same gradient as the first.
+    run = rl(workspace, "batch=4", "updates=2", "optimizer.learning_rate=1e-6")
+    assert weight(run) == pytest.approx(2 * 0.25e-6, rel=1e-4)
+
+
+def test_kl_pulls_towards_the_weights_that_the_stage_began_with(workspace):
+    p = sigmoid(0.25)
+    gain = (0.5 * (1 - p) + 0.5 * p) / 2
+    pull = ((1 - 0.5 / p) * (1 - p) - (1 - 0.5 / (1 - p)) * p) / 2
+    assert weight(rl(workspace, "steps=2", "kl=3")) == pytest.approx(0.25 + gain - 3 * pull)
+
+
+def test_the_overlong_penalty_lowers_the_reward(workspace):
+    run = rl(workspace, "overlong={ limit = 100, buffer = 20 }", rows=[{"flips": 90}])
+    assert run.curve("heads") == [0.5 - 0.5]
+
+
+def test_a_bad_reply_keeps_its_rollout_and_takes_the_lowest_score(workspace):
+    run = rl(workspace, "models.coin.unreadable_tails=true", "lowest=-3")
+    assert weight(run) == pytest.approx(1)  # Rewards 1 and -3, so advantages of 2.
+    assert run.curve("train/bad_replies") == [0.5]
+
+
+def test_a_failed_reward_is_left_out_rather_than_zero(workspace):
+    rows = [{"status": 0}, {"id": "lost", "status": 4}]
+    run = rl(workspace, "batch=2", rows=rows, status=3)
+    assert weight(run) == pytest.approx(0.25)
+    metric = run.metrics("rl")["heads"]
+    assert (metric["mean"], metric["n"], metric["failed"]) == (0.5, 2, 2)
+    assert [item["id"] for item in run.items()] == ["lost", "lost"]
+
+
+def test_flat_groups_are_reported_and_warned_of(workspace):
+    run = rl(workspace, "steps=10", "rewards.heads=item.x", rows=[{"x": 1}, {"x": 5}])
+    assert weight(run) == 0
+    assert run.metrics("rl")["train/flat_groups"]["mean"] == 1
+    assert "every group has been flat for 10 steps" in run.stderr
+
+
+def test_dynamic_sampling_fills_the_batch_with_groups_that_teach(workspace):
+    # With a fair coin, half of the pairs are flat. Every other pair gives 1/4.
+    changes = "models.coin.alternate=false", "batch=8", "dynamic_sampling.max_rounds=50"
+    run = rl(workspace, *changes)
+    assert weight(run) == pytest.approx(0.25)
+    assert run.metrics("rl")["heads"]["n"] > 16
+
+
+def test_sft_takes_the_mean_over_tokens(workspace):
+    rows = [{"heads": 1, "flips": 3}, {"heads": 0, "flips": 1}]
+    run = workspace.run(workspace.config(SFT + "batch = 2", rows))
+    assert weight(run, "sft") == pytest.approx((3 * 0.5 - 0.5) / 4)
+    assert run.curve("loss") == pytest.approx([math.log(2)])
+
+
+def test_an_item_that_cannot_be_trained_on_is_named_before_the_first_step(workspace):
+    rows = [{"heads": 1}, {"id": "huge", "heads": 0, "flips": 101}]
+    run = workspace.run(workspace.config(SFT + "batch = 2", rows), status=3)
+    assert run.stderr.index("item huge failed") < run.stderr.index("Running in")
+    assert weight(run, "sft") == pytest.approx(0.5)
+
+    run = workspace.run(workspace.config(SFT, rows[1:]), out="none", status=2)
+    assert "can train on none of its items: too many flips" in run.stderr

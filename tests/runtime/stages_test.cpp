@@ -1,0 +1,125 @@
+#include <catch2/catch_approx.hpp>
+#include <cmath>
+#include <set>
+
+#include "config/toml.hpp"
+#include "stages/data_order.hpp"
+#include "stages/objective.hpp"
+#include "stages/optimizer.hpp"
+#include "support/property.hpp"
+
+using namespace redraft;
+using Catch::Approx;
+
+namespace {
+
+struct Weighed {
+  LossTerms terms;
+  float logp_weight = 0;
+  float kl_weight = 0;
+};
+
+/// One step whose probability has changed by `ratio` since it was sampled.
+Weighed weigh(
+    const ClippedObjective& objective, double advantage, double ratio, const float* kl = nullptr) {
+  const std::array sampled{-1.0};
+  const auto logp = static_cast<float>(-1 + std::log(ratio));
+  Weighed result;
+  result.terms = objective.weigh(
+      advantage, sampled, {sizeof(rd_steps), 1, &logp, kl, &result.logp_weight, &result.kl_weight});
+  return result;
+}
+
+}  // namespace
+
+TEST_CASE("clipping has its own bound on each side") {
+  const ClippedObjective dapo{.clip_low = 0.2, .clip_high = 0.28};
+  struct Case {
+    double advantage, ratio, loss, weight;
+  };
+  for (const Case& expected : {
+           Case{2, 1.25, -2.5, -2.5},  // Past 1.2, but within the high bound.
+           Case{2, 1.5, -2.56, 0},     // 2 x 1.28.
+           Case{2, 0.5, -1, -1},       // A fall is never clipped when the advantage is positive,
+           Case{-2, 1.5, 3, 3},        // nor a rise when it is negative.
+           Case{-2, 0.75, 1.6, 0},     // 2 x 0.8.
+       }) {
+    const Weighed result = weigh(dapo, expected.advantage, expected.ratio);
+    CHECK(result.terms.loss == Approx(expected.loss));
+    CHECK(result.logp_weight == Approx(expected.weight));
+    CHECK(result.terms.clipped == (expected.weight == 0 ? 1 : 0));
+  }
+}
+
+TEST_CASE("a step's weight is the derivative of its loss") {
+  CHECK_PROPERTY([] {
+    const double advantage = *rc::gen::inRange(-30, 30) / 10.0;
+    const double ratio = (*rc::gen::inRange(30, 200) + 0.5) / 100;  // Never on a bound.
+    const ClippedObjective objective{.clip_low = 0.2, .clip_high = 0.28};
+    constexpr double h = 1e-3;
+    const double slope = (weigh(objective, advantage, ratio * std::exp(h)).terms.loss -
+                          weigh(objective, advantage, ratio * std::exp(-h)).terms.loss) /
+                         (2 * h);
+    RC_ASSERT(std::abs(slope - weigh(objective, advantage, ratio).logp_weight) < 2e-3);
+  });
+}
+
+TEST_CASE("KL is added with its coefficient, clipped or not") {
+  const float kl = 0.5;
+  const Weighed result = weigh({.kl = 0.04}, 1, 2, &kl);
+  CHECK(result.terms.loss == Approx(-1.2 + 0.02));
+  CHECK(result.kl_weight == Approx(0.04));
+}
+
+TEST_CASE("the reductions differ as GRPO, DAPO and Dr. GRPO do") {
+  // Rollouts of 1 and 3 steps, with losses [6] and [1, 1, 1].
+  const auto reduce = [](const Reduction& reduction) {
+    return (6 * reduction.weight(1) + 3 * reduction.weight(3)) /
+           (reduction.divisor(1) + reduction.divisor(3));
+  };
+  CHECK(reduce({Reduction::Kind::token}) == Approx(9.0 / 4));
+  CHECK(reduce({Reduction::Kind::sequence}) == Approx((6.0 + 1) / 2));
+  CHECK(reduce({Reduction::Kind::constant, 10}) == Approx(9.0 / 20));
+}
+
+TEST_CASE("the overlong penalty is DAPO's") {
+  CHECK(overlong_penalty(80, 100, 20) == 0);
+  CHECK(overlong_penalty(90, 100, 20) == -0.5);
+  CHECK(overlong_penalty(100, 100, 20) == -1);
+  CHECK(overlong_penalty(101, 100, 20) == -1);
+  CHECK(overlong_penalty(100, 100, 0) == 0);
+}
+
+TEST_CASE("the learning rate rises, holds and falls") {
+  const Optimizer optimizer(
+      parse_toml("learning_rate = 2\nwarmup = 10\ndecay_share = 0.4\ndecay_to = 0.1", "o"));
+  CHECK(optimizer.learning_rate(0, 100) == Approx(0.2));
+  CHECK(optimizer.learning_rate(9, 100) == Approx(2));
+  CHECK(optimizer.learning_rate(60, 100) == Approx(2));
+  CHECK(optimizer.learning_rate(80, 100) == Approx(1.1));
+}
+
+TEST_CASE("each pass meets every item once, and the order resumes anywhere") {
+  CHECK_PROPERTY([](uint64_t seed) {
+    const int64_t count = *rc::gen::inRange(1, 30);
+    DataOrder order({{count, 1}}, seed);
+    for (int pass = 0; pass < 3; ++pass) {
+      std::set<int64_t> met;
+      for (int64_t i = 0; i < count; ++i) {
+        const DataOrder::Pick resumed = DataOrder({{count, 1}}, seed, order.drawn()).next();
+        RC_ASSERT(order.next() == resumed);
+        met.insert(resumed.index);
+      }
+      RC_ASSERT(std::ssize(met) == count);
+    }
+  });
+}
+
+TEST_CASE("data sets are mixed by weight") {
+  DataOrder order({{5, 3}, {1000, 1}}, 0);
+  std::array<int, 2> drawn{};
+  for (int i = 0; i < 40; ++i) {
+    ++drawn.at(order.next().part);
+  }
+  CHECK(drawn == std::array{30, 10});
+}
