@@ -54,14 +54,12 @@ class Table : public rd::Source {
   int64_t count() const override { return std::ssize(offsets_); }
   rd::Value fields() const override { return types_; }
 
-  rd::Record item(int64_t index) override {
-    rd::Record row = rows_.read(offsets_[index]);
-    const rd::Value id = id_of(row);
-    pictures_.load(row, types_);
+  void item(int64_t index, rd::Record& fields) override {
+    fields = rows_.read(offsets_[index]);
     if (types_.find("id") != nullptr) {
-      row.set("id", id);
+      fields.set("id", id_of(fields));
     }
-    return row;
+    pictures_.load(fields, types_);
   }
 
  private:

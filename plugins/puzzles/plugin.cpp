@@ -32,11 +32,12 @@ class MazeSource : public rd::Source {
 
   int64_t count() const override { return options_["count"].integer(); }
 
-  rd::Record item(int64_t index) override {
+  void item(int64_t index, rd::Record& fields) override {
     const Maze puzzle = maze(index);
     const std::vector<Move> path = shortest_path(puzzle);
     Cell cell = puzzle.start;
-    std::string trace = cell_name(cell);
+    std::string trace = options_["name_goal"].boolean() ? cell_name(puzzle.goal) + ": " : "";
+    trace += cell_name(cell);
     std::string instruction;
     for (const Move move : path) {
       cell = cell.after(move);
@@ -44,7 +45,7 @@ class MazeSource : public rd::Source {
       instruction += instruction.empty() ? "" : " ";
       instruction += move_letter(move);
     }
-    return {
+    fields = {
         {"id", fmt::format("{0}x{0}-{1}-{2}", kind_.size, options_["split"].text(), index)},
         {"prompt", options_["prompt"]},
         {"images", rd::List{draw_maze(puzzle, static_cast<int>(options_["cell"].integer()))}},
@@ -110,7 +111,9 @@ class TraceReward : public rd::ItemComponent {
  public:
   rd::Record process(const rd::Item& item) override {
     const Maze maze = parse_maze(item.input["maze"].text());
-    const std::vector<std::string> cells = split_words(item.input["trace"].text());
+    const std::string& trace = item.input["trace"].text();
+    const size_t colon = trace.find(':');
+    const auto cells = split_words(colon == std::string::npos ? trace : trace.substr(colon + 1));
     const size_t legal = legal_steps(maze, cells);
     if (legal == 0) {
       return {{"score", 0.0}};

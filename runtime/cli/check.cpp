@@ -23,11 +23,10 @@ std::string describe_callee(const Node& node) {
 std::string describe_wiring(const Node& node) {
   Words parts;
   for (const Input& input : node.inputs) {
-    if (!input.implicit || !input.port.optional) {
-      parts.push_back(
-          fmt::format(
-              "{} <- {}{}", input.port.name, input.each ? "each of " : "", input.from.text));
-    }
+    const char* each = input.each ? "each of " : "";
+    const char* if_present = input.implicit && input.port.optional ? "?" : "";
+    parts.push_back(
+        fmt::format("{} <- {}{}{}", input.port.name, each, input.from.text, if_present));
   }
   if (node.when) {
     parts.push_back("when " + node.when->text);

@@ -70,7 +70,10 @@ ExitStatus run(const Words& words) {
   } catch (const std::exception& error) {
     const std::string reason = console::cancelled() ? "interrupted" : error.what();
     throw std::runtime_error(
-        fmt::format("{}\nThe same command resumes the run in {}", reason, folder.string()));
+        fmt::format(
+            "{}\nWhat was done is kept in {}, and the same command resumes from there.",
+            reason,
+            folder.string()));
   }
   const bool has_gallery = write_gallery(run.folder().database(), folder);
 

@@ -13,13 +13,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// An element is addressed by its `name` key, or by its index from 0.
+/// An element is addressed by its `name`, which is its `kind` by default, or by its index from 0.
 Setting& element_for(Setting& list, const std::string& key, const Location& where) {
   std::vector<std::string> keys;
   for (Setting& element : list.children) {
     const std::string index = std::to_string(keys.size());
     const bool is_table = element.shape == Setting::Shape::table;
-    keys.push_back(is_table ? element.text_or("name", index) : index);
+    keys.push_back(is_table ? element.text_or("name", element.text_or("kind", index)) : index);
     if (key == index || key == keys.back()) {
       return element;
     }

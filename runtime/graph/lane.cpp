@@ -41,6 +41,11 @@ FailurePtr blame(const FailurePtr& first, const FailurePtr& second) {
   return !first || (second && second->tested && !first->tested) ? second : first;
 }
 
+const FailurePtr& Outcome::failure_of(const std::string& port) const {
+  const auto own = by_port.find(port);
+  return own != by_port.end() ? own->second : failure;
+}
+
 Lane Lane::into(const Node& node, Record inputs) const {
   return {
       root,
@@ -71,7 +76,8 @@ Reading read(const Reference& reference, const Record& item, std::span<const Out
       return {follow(item, reference.path)};
     case Reference::Kind::node:
       return {
-          follow(outcomes[reference.node].ports, reference.path), outcomes[reference.node].failure};
+          follow(outcomes[reference.node].ports, reference.path),
+          outcomes[reference.node].failure_of(reference.path.front())};
     case Reference::Kind::constant:
       return {reference.constant};
     default:

@@ -1,6 +1,7 @@
 // One item's way through a graph.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "graph/graph.hpp"
@@ -41,6 +42,14 @@ struct Lane {
 struct Outcome {
   Record ports;
   FailurePtr failure;
+
+  /// For a port listed here, this stands in place of `failure`. So a called graph's outputs fail
+  /// one by one, as its nodes would in the caller.
+  std::map<std::string, FailurePtr> by_port;
+
+  const FailurePtr& failure_of(const std::string& port) const;
+  bool is_bad_reply() const { return failure && failure->tested; }
+  bool is_fault() const { return failure && !failure->tested; }
 };
 
 /// A reference's value for one lane.

@@ -3,17 +3,13 @@
 #include <fmt/format.h>
 
 #include <redraft/cxx/random.hpp>
-#include <thread>
 
 #include "graph/chat.hpp"
-#include "graph/subset.hpp"
-#include "plugins/console.hpp"
+#include "values/subset.hpp"
 
 namespace redraft {
 
 namespace {
-
-constexpr int transient_retries = 3;
 
 Request with_input(const Request& request, Record input) {
   return {std::move(input), request.id, request.seed};
@@ -86,7 +82,7 @@ std::vector<Answer> Model::call_direct(std::vector<Request> requests, const Call
 
   std::vector<Answer> answers;
   answers.reserve(requests.size());
-  for (Result& result : invoke(instance_.call_function(), requests, mode)) {
+  for (Result& result : instance_.serve(instance_.call_function(), requests, mode)) {
     Answer answer{std::move(result)};
     check_outputs(answer);
     if (answer.ok() && is_chat && answer.output["finish"] == Value("length")) {
@@ -132,7 +128,7 @@ std::vector<Answer> Model::call_prompted(
     }
   }
   assign_groups(reads.work);
-  reads.scatter(invoke(prompted_.read, reads.work), [&](size_t i, Result read) {
+  reads.scatter(instance_.serve(prompted_.read, reads.work), [&](size_t i, Result read) {
     read.output.set("reply", answers[i].output["reply"]);
     check_outputs(read);
     static_cast<Result&>(answers[i]) = std::move(read);
@@ -150,7 +146,7 @@ std::vector<Result> Model::ask(std::vector<Request> requests) {
     }
   }
   std::vector<Result> results(requests.size());
-  firsts.scatter(invoke(prompted_.ask, firsts.work), [&](size_t i, Result result) {
+  firsts.scatter(instance_.serve(prompted_.ask, firsts.work), [&](size_t i, Result result) {
     results[i] = std::move(result);
   });
   for (size_t i = 0; i < requests.size(); ++i) {
@@ -159,69 +155,52 @@ std::vector<Result> Model::ask(std::vector<Request> requests) {
   return results;
 }
 
-std::vector<Result> Model::examples(
-    std::vector<Request> requests, const std::vector<Record>& targets) {
-  assign_groups(requests);
-  std::vector<Result> asked;
-  std::vector<Result> written;
-  std::vector<Request> pairs = requests;
+/// The output is empty where there is no target.
+std::vector<Result> Model::write(const std::vector<Request>& requests, const List& targets) {
+  std::vector<Result> results(requests.size());
+  Subset<Request> pairs;
   for (size_t i = 0; i < requests.size(); ++i) {
-    const Value target = targets.empty() ? Value() : targets[i];
-    asked.push_back({RD_OK, {{"requests", List{requests[i].input}}}});
-    written.push_back({RD_OK, {{"replies", targets.empty() ? Value() : List{target}}}});
-    pairs[i] = {{{"input", requests[i].input}, {"target", target}}, requests[i].id, 0, i};
-  }
-  if (backend_ != nullptr) {
-    asked = ask(requests);
-  }
-  if (backend_ != nullptr && !targets.empty()) {
-    if (prompted_.write == nullptr) {
-      spec_.choice.table.fail(spec_.choice.use() + " has no `write`, so SFT cannot train it");
+    if (!targets[i].is_null()) {
+      pairs.add(i, {{{"input", requests[i].input}, {"target", targets[i]}}, requests[i].id, 0, i});
     }
-    written = invoke(prompted_.write, pairs);
+  }
+  if (!pairs.empty() && prompted_.write == nullptr) {
+    spec_.choice.table.fail(spec_.choice.use() + " has no `write`, so SFT cannot train it");
+  }
+  pairs.scatter(instance_.serve(prompted_.write, pairs.work), [&](size_t i, Result result) {
+    results[i] = std::move(result);
+  });
+  return results;
+}
+
+std::vector<Result> Model::examples(const std::vector<Request>& requests, const List& targets) {
+  const auto example = [&weights = spec_.weights()](const Value& input, const Value& target) {
+    const bool is_chat = weights.component().role == "chat";
+    return Record{
+        {"input", is_chat ? flatten_images(input, weights.background) : input}, {"target", target}};
+  };
+  std::vector<Result> results;
+  if (backend_ == nullptr) {
+    for (size_t i = 0; i < requests.size(); ++i) {
+      results.push_back({RD_OK, {{"examples", List{example(requests[i].input, targets[i])}}}});
+    }
+    return results;
   }
 
-  std::vector<Result> results;
+  const std::vector<Result> asked = ask(requests);
+  const std::vector<Result> written = write(requests, targets);
   for (size_t i = 0; i < requests.size(); ++i) {
     if (!asked[i].ok() || !written[i].ok()) {
       results.push_back(asked[i].ok() ? written[i] : asked[i]);
       continue;
     }
+    const Value& replies = written[i].output["replies"];
     List examples;
-    for (const Value& input : asked[i].output["requests"].list()) {
-      const Value& replies = written[i].output["replies"];
-      const bool is_chat = spec_.weights().component().role == "chat";
+    for (const Value& chat : asked[i].output["requests"].list()) {
       examples.emplace_back(
-          Record{
-              {"input", is_chat ? flatten_images(input, spec_.weights().background) : input},
-              {"target", replies.is_null() ? Value() : replies.list().at(examples.size())}});
+          example(chat, replies.is_null() ? replies : replies.list().at(examples.size())));
     }
     results.push_back({RD_OK, {{"examples", std::move(examples)}}});
-  }
-  return results;
-}
-
-std::vector<Result> Model::invoke(
-    rd_call_function function, std::span<const Request> requests, const CallMode& mode) {
-  console::throw_if_cancelled();
-  std::vector<Result> results = instance_.call(function, requests, mode);
-  for (int retry = 0; retry < transient_retries; ++retry) {
-    Subset<Request> again;
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i].status == RD_TRY_AGAIN) {
-        again.add(i, requests[i]);
-      }
-    }
-    if (again.empty()) {
-      break;
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(50 << retry));
-    again.scatter(instance_.call(function, again.work, mode), [&](size_t i, Result result) {
-      results[i] = std::move(result);
-    });
-  }
-  for (const Result& result : results) {
-    instance_.throw_if_fatal(result);
   }
   return results;
 }

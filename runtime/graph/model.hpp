@@ -42,15 +42,14 @@ class Model {
   Instance& weights() { return backend_ != nullptr ? backend_->instance_ : instance_; }
 
   /// What `weights()` is to be trained on, so that this model answers each of `requests` with its
-  /// target: {examples: [{input, target}, ...]}. With no targets, the examples have only inputs.
-  std::vector<Result> examples(std::vector<Request> requests, const std::vector<Record>& targets);
+  /// target: {examples: [{input, target}, ...]}. A target may be null.
+  std::vector<Result> examples(const std::vector<Request>& requests, const List& targets);
 
  private:
   std::vector<Answer> call_direct(std::vector<Request> requests, const CallMode& mode);
   std::vector<Answer> call_prompted(const std::vector<Request>& requests, const CallMode& mode);
   std::vector<Result> ask(std::vector<Request> requests);
-  std::vector<Result> invoke(
-      rd_call_function function, std::span<const Request> requests, const CallMode& mode = {});
+  std::vector<Result> write(const std::vector<Request>& requests, const List& targets);
   void check_outputs(Result& result) const;
 
   const ModelSpec& spec_;

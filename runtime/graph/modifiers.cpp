@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "graph/subset.hpp"
+#include "values/subset.hpp"
 
 namespace redraft {
 
@@ -39,8 +39,13 @@ Outcome as_lists(const Node& node, const std::vector<Outcome>& parts) {
   return whole;
 }
 
-/// The highest, and the first among equals. It fails only when every sample did.
+/// The highest, and the first among equals. The tested model's bad replies rank last. Any other
+/// failure fails the node, since the best of fewer samples would be biased.
 Outcome select_best(const Node& node, const std::vector<Outcome>& samples) {
+  if (const auto faulty = std::ranges::find_if(samples, &Outcome::is_fault);
+      faulty != samples.end()) {
+    return {{}, faulty->failure};
+  }
   const std::vector<std::string> path = split_path(node.select->text());
   const auto rank = [&](const Outcome& sample) {
     const Value& score = follow(sample.ports, path);
@@ -81,9 +86,18 @@ std::vector<Outcome> run_repeat(const Node& node, std::vector<Lane> lanes, const
     going.scatter(callee(going.work), [&](size_t i, Outcome outcome) {
       const bool met =
           repeat.until && follow(outcome.ports, split_path(repeat.until->text())) == Value(true);
-      if (outcome.failure || met || rounds == repeat.max) {
+      if (met || rounds == repeat.max) {
         outcomes[i] = std::move(outcome);
-        outcomes[i].ports.set("rounds", outcomes[i].failure ? Value() : rounds);
+        outcomes[i].ports.set("rounds", rounds);
+        outcomes[i].by_port["rounds"] = nullptr;
+        return;
+      }
+      if (outcome.is_fault()) {
+        outcomes[i].failure = outcome.failure;
+        return;
+      }
+      if (outcome.is_bad_reply()) {
+        next.add(i, lanes[i].at(rounds));  // It costs a round, and leaves nothing to carry.
         return;
       }
       auto carried = carry_over(node, lanes[i], outcome.ports);

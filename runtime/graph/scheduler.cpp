@@ -1,9 +1,10 @@
 #include "graph/scheduler.hpp"
 
 #include <future>
+#include <ranges>
 
 #include "graph/modifiers.hpp"
-#include "graph/subset.hpp"
+#include "values/subset.hpp"
 
 namespace redraft {
 
@@ -137,9 +138,12 @@ class GraphRun {
     outcomes.reserve(lanes.size());
     for (LaneResult& result : inner.run(callee.outputs)) {
       Outcome& outcome = outcomes.emplace_back();
-      outcome.failure = blame(result.fault, result.bad_reply);
-      for (size_t i = 0; !outcome.failure && i < callee.outputs.size(); ++i) {
+      outcome.failure = result.fault ? result.fault : result.bad_reply;
+      for (size_t i = 0; i < callee.outputs.size(); ++i) {
         outcome.ports.set(callee.output_names[i], std::move(result.readings[i].value));
+        if (outcome.failure) {
+          outcome.by_port[callee.output_names[i]] = result.readings[i].failure;
+        }
       }
     }
     return outcomes;
@@ -156,11 +160,13 @@ class GraphRun {
     for (const Reference& reference : wanted) {
       result.readings.push_back(read(reference, lanes_[lane].item, outcomes_[lane]));
     }
+    const auto note = [&](const FailurePtr& failure) {
+      FailurePtr& kept = failure && failure->tested ? result.bad_reply : result.fault;
+      kept = blame(kept, failure);
+    };
     for (const Outcome& outcome : outcomes_[lane]) {
-      if (outcome.failure) {
-        FailurePtr& kept = outcome.failure->tested ? result.bad_reply : result.fault;
-        kept = blame(kept, outcome.failure);
-      }
+      note(outcome.failure);
+      std::ranges::for_each(outcome.by_port | std::views::values, note);
     }
     return result;
   }

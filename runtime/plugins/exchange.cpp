@@ -21,8 +21,9 @@ Result keep_result(const rd_result* theirs) {
     if (!RD_HAS(rd_result, theirs, message)) {
       return {RD_FATAL, {}, "it emitted a result with no struct_size"};
     }
-    return {
-        known(theirs->status), rd::keep(theirs->output), std::string(rd::view(theirs->message))};
+    const bool silent = theirs->status != RD_OK && theirs->message.size == 0;
+    const std::string_view message = silent ? "no reason was given" : rd::view(theirs->message);
+    return {known(theirs->status), rd::keep(theirs->output), std::string(message)};
   } catch (const std::exception& error) {
     return {RD_FATAL, {}, error.what()};
   }
@@ -52,7 +53,8 @@ class Exchange {
       rd::checked([&](const rd_error* error) { return callee(&call, error); });
     } catch (const rd::Error& error) {
       not_emitted = {known(error.status()), {}, error.what()};
-      if (std::ranges::all_of(results_, &std::optional<Result>::has_value)) {
+      if (ends_the_run(not_emitted.status) &&
+          std::ranges::all_of(results_, &std::optional<Result>::has_value)) {
         std::ranges::fill(results_, not_emitted);  // Or the failure would go unseen.
       }
     }

@@ -24,6 +24,10 @@ struct Result {
   bool ok() const { return status == RD_OK; }
 };
 
+inline bool ends_the_run(rd_status status) {
+  return status == RD_FATAL || status == RD_OUT_OF_MEMORY || status == RD_CANCELLED;
+}
+
 struct CallMode {
   Record sampling;
   uint32_t flags = 0;

@@ -4,10 +4,13 @@
 
 #include <ranges>
 #include <redraft/cxx/marshal.hpp>
+#include <thread>
 
 #include "memory/size.hpp"
+#include "plugins/console.hpp"
 #include "plugins/host_table.hpp"
 #include "plugins/library.hpp"
+#include "values/subset.hpp"
 
 namespace redraft {
 
@@ -81,6 +84,32 @@ std::vector<Result> Instance::call(
   });
 }
 
+std::vector<Result> Instance::serve(
+    rd_call_function function, std::span<const Request> requests, const CallMode& mode) {
+  constexpr int retries = 3;
+  console::throw_if_cancelled();
+  std::vector<Result> results = call(function, requests, mode);
+  for (int retry = 0; retry < retries; ++retry) {
+    Subset<Request> again;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].status == RD_TRY_AGAIN) {
+        again.add(i, requests[i]);
+      }
+    }
+    if (again.empty()) {
+      break;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(50 << retry));
+    again.scatter(call(function, again.work, mode), [&](size_t i, Result result) {
+      results[i] = std::move(result);
+    });
+  }
+  for (const Result& result : results) {
+    throw_if_fatal(result);
+  }
+  return results;
+}
+
 const void* Instance::find_table(const char* id) const {
   const void* table = component_.get_table != nullptr ? component_.get_table(self_, id) : nullptr;
   if (table == nullptr) {
@@ -92,8 +121,7 @@ const void* Instance::find_table(const char* id) const {
 }
 
 void Instance::throw_if_fatal(const Result& result) const {
-  if (result.status == RD_FATAL || result.status == RD_OUT_OF_MEMORY ||
-      result.status == RD_CANCELLED) {
+  if (ends_the_run(result.status)) {
     throw_fatal(result.status, result.message);
   }
 }

@@ -30,6 +30,11 @@ class Instance {
   std::vector<Result> call(
       rd_call_function function, std::span<const Request> requests, const CallMode& mode = {});
 
+  /// As `call`, but as a run needs it: retries the items that say to try again, and throws for a
+  /// failure that ends the run.
+  std::vector<Result> serve(
+      rd_call_function function, std::span<const Request> requests, const CallMode& mode = {});
+
   /// A table that the manifest promises. Throws a UsageError when the library lacks it.
   template <class Table>
   Table table(const char* id) const {

@@ -1,6 +1,7 @@
 #include "report/summary.hpp"
 
 #include "report/estimate.hpp"
+#include "stages/metric.hpp"
 
 namespace redraft {
 
@@ -11,6 +12,9 @@ constexpr int summary_format = 1;
 /// The metrics of a stage, or of one group of its items.
 class Metrics {
  public:
+  /// Reports the metric even if no item ever adds to it.
+  void declare(const std::string& name) { named(name); }
+
   void add(const Record& details) {
     for (const auto& [name, scores] : details["scores"].record()) {
       const List values = scores.kind() == RD_LIST ? scores.list() : List{scores};
@@ -27,14 +31,14 @@ class Metrics {
     }
   }
 
-  /// A metric on a record has one part for each key, such as "scores.quality". An item that failed
-  /// gave no keys and was noted under "scores", so that is added to each part.
+  /// An item that failed gave no keys, and was noted under its metric's whole name. That is added
+  /// to each of the metric's parts.
   Record to_record() const {
     std::vector<Named> metrics = metrics_;
     std::set<std::string> wholes;
     for (Named& part : metrics) {
       for (const Named& whole : metrics_) {
-        if (part.name.starts_with(whole.name + ".")) {
+        if (is_part_of(part.name, whole.name)) {
           part.estimate += whole.estimate;
           wholes.insert(whole.name);
         }
@@ -63,7 +67,7 @@ class Metrics {
   static std::string macro_class(const Record& details, const std::string& name) {
     if (!details["macro"].is_null()) {
       for (const auto& [metric, label] : details["macro"].record()) {
-        if (name == metric || name.starts_with(metric + ".")) {
+        if (name == metric || is_part_of(name, metric)) {
           return label.text();
         }
       }
@@ -113,6 +117,11 @@ Record training_metrics(const Database& database, const StageRow& stage) {
 
 Record summarise_stage(const Database& database, const StageRow& stage) {
   Metrics all;
+  if (const Value& declared = stage.settings["metrics"]; !declared.is_null()) {
+    for (const auto& [name, ports] : declared.record()) {
+      all.declare(name);
+    }
+  }
   std::map<std::string, std::map<std::string, Metrics>> by;
   std::map<std::string, int64_t> failures;
   std::map<std::string, int64_t> bad_replies;

@@ -12,7 +12,7 @@ namespace {
 void add_metrics(
     Rows& rows, const std::string& stage, const Value& metrics, const std::string& group) {
   for (const auto& [name, metric] : metrics.record()) {
-    if (name.starts_with("train/") && name != "train/flat_groups") {
+    if (name.starts_with("train/") && name != "train/flat_groups" && name != "train/bad_replies") {
       continue;  // The other diagnostics are for summary.json.
     }
     const Value& interval = metric["interval"];
@@ -57,6 +57,20 @@ std::string count_line(const std::string& stage, const Value& causes, std::strin
   return fmt::format("{}: {}: {}\n", stage, what, detail);
 }
 
+std::string hints(const std::string& name, const Value& stage) {
+  std::string lines;
+  for (const auto& [metric, figures] : stage["metrics"].record()) {
+    if (figures["n"].integer() + figures["failed"].integer() == 0) {
+      lines +=
+          fmt::format("{}: '{}' was null for every item; check its fields' names\n", name, metric);
+    }
+  }
+  if (!stage["failures"]["unreadable"].is_null() || !stage["failures"]["cut_off"].is_null()) {
+    lines += name + ": if those replies are the evaluated model's, name its node in 'tested'\n";
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::string align_columns(const Rows& rows, std::string_view indent) {
@@ -86,6 +100,7 @@ std::string summary_table(const Record& summary) {
     notes += count_line(name, stage["failures"], "failed items, left out of the means");
     notes +=
         count_line(name, stage["bad_replies"], "bad replies of the tested model, scored lowest");
+    notes += hints(name, stage);
   }
   const auto peak = static_cast<size_t>(summary["memory"]["cpu"]["peak"].integer());
   return fmt::format(

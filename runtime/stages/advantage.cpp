@@ -51,7 +51,7 @@ void Advantage::assign(std::vector<Group>& groups) {
   for (const Group& group : groups) {
     requests.push_back({group.rewards(rewards_), group.id, 0, requests.size()});
   }
-  const std::vector<Result> results = instance_->call(requests);
+  const std::vector<Result> results = instance_->serve(instance_->call_function(), requests);
   for (size_t i = 0; i < groups.size(); ++i) {
     if (!results[i].ok()) {
       instance_->throw_fatal(results[i].status, results[i].message);

@@ -4,7 +4,6 @@
 
 #include <redraft/cxx/marshal.hpp>
 
-#include "plugins/console.hpp"
 #include "values/json.hpp"
 
 namespace redraft {
@@ -45,14 +44,12 @@ void Dataset::open(std::optional<int64_t> limit, int threads) {
 }
 
 std::vector<Item> Dataset::fetch(std::span<const int64_t> indexes) {
-  console::throw_if_cancelled();
   std::vector<Request> requests;
   for (const int64_t index : indexes) {
     requests.push_back({{{"index", index}}, std::to_string(index), 0, requests.size()});
   }
   std::vector<Item> items;
-  for (Result& result : source_->call(requests)) {
-    source_->throw_if_fatal(result);
+  for (Result& result : source_->serve(source_->call_function(), requests)) {
     Item item{requests[items.size()].id, std::move(result.output)};
     if (!item.fields["id"].is_null()) {
       item.id = to_label(item.fields["id"]);

@@ -5,6 +5,7 @@
 
 #include <redraft/cxx/random.hpp>
 
+#include "plugins/console.hpp"
 #include "stages/progress.hpp"
 #include "values/json.hpp"
 
@@ -151,9 +152,28 @@ std::vector<ItemRow> EvalStage::run_batch(
   return rows;
 }
 
+bool EvalStage::warn_if_below_lowest(const std::string& scored, double score) const {
+  const auto is_its_metric = [&](const Metric& metric) {
+    return scored == metric.name || is_part_of(scored, metric.name);
+  };
+  const double floor = lowest(std::ranges::find_if(metrics_, is_its_metric)->name);
+  if (score < floor) {
+    console::warn(
+        fmt::format(
+            "{}: '{}' scored {}, yet a bad reply scores {}; set 'lowest' to the worst possible "
+            "score",
+            name(),
+            scored,
+            score,
+            floor));
+  }
+  return score < floor;
+}
+
 void EvalStage::run(Session& session, RunFolder& folder, StageRow state) {
   const int64_t count = dataset().count();
   const double earlier_seconds = state.seconds;
+  bool warned = table().find("tested") == nullptr;
   Progress progress(name(), "items", count, 1);
 
   // Batches start at the same positions in every process, so a resumed run forms the same ones.
@@ -180,6 +200,7 @@ void EvalStage::run(Session& session, RunFolder& folder, StageRow state) {
       for (const auto& [metric, score] : row.details["scores"].record()) {
         if (score.is_number()) {
           progress.note_figure(metric, score.number());
+          warned = warned || warn_if_below_lowest(metric, score.number());
         }
       }
     }

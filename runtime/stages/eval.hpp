@@ -20,6 +20,8 @@ class EvalStage final : public Stage {
       const Session& session, const RunFolder& folder, const std::vector<int64_t>& positions) const;
   ItemRow to_row(const Item& item, const LaneResult& result, const RunFolder& folder) const;
 
+  bool warn_if_below_lowest(const std::string& scored, double score) const;
+
   Dataset& dataset() const { return *sources().front().dataset; }
 
   std::vector<Metric> metrics_;

@@ -45,17 +45,28 @@ Value with_defaults(const Choice& choice) {
   return table;
 }
 
-/// A file counts by its content, so it may move. A folder may be huge, and counts by its place.
-Value with_file_digests(const Choice& choice) {
-  Record table = choice.table.value().record();
-  for (const Option& option : choice.component->options) {
-    const Value& path = choice.options[option.name];
-    if (option.is_path() && !path.is_null()) {
-      const bool is_file = std::filesystem::is_regular_file(path.text());
-      table.set(option.name, is_file ? "a file with the digest " + digest_file(path.text()) : path);
+/// `table` with its options as `values` has them, less those at their defaults, so that neither
+/// writing a default out nor a plugin gaining an option changes it. A file counts by its content,
+/// so it may move; a folder may be huge, and counts by its place.
+Record essentials(Record table, const std::vector<Option>& options, const Record& values) {
+  for (const Option& option : options) {
+    Value value = values[option.name] == option.default_value ? Value() : values[option.name];
+    if (!value.is_null() && !option.options.empty() && value.kind() == RD_RECORD) {
+      value = essentials({}, option.options, value.record());
+    } else if (
+        value.kind() == RD_TEXT && option.is_path() &&
+        std::filesystem::is_regular_file(value.text())) {
+      value = "a file with the digest " + digest_file(value.text());
+    }
+    if (!value.is_null() || table.find(option.name) != nullptr) {
+      table.set(option.name, value);
     }
   }
   return table;
+}
+
+Value essentials_of(const Choice& choice) {
+  return essentials(choice.table.value().record(), choice.component->options, choice.options);
 }
 
 /// Sets "data" and "models" to each one's description.
@@ -120,7 +131,7 @@ Record Experiment::resolved() const {
 
 Record Experiment::identity() const {
   Record identity{{"seed", seed}, {"graphs", settings.table_or_empty("graphs").value()}};
-  describe_components(*this, with_file_digests, identity);
+  describe_components(*this, essentials_of, identity);
   return identity;
 }
 

@@ -15,8 +15,8 @@ struct Experiment {
   /// The config with its defaults filled in and its paths made absolute.
   Record resolved() const;
 
-  /// All that the results depend on apart from the stages: the config as written, and the content
-  /// of each file that an option names.
+  /// All that the results depend on apart from the stages: the seed, data, models and graphs,
+  /// with the content of each file that an option names.
   Record identity() const;
 
   Setting settings;

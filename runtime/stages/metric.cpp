@@ -17,13 +17,17 @@ Type innermost(Type type) {
   return type;
 }
 
-bool is_score(const Node& node, const Port& port) {
+bool is_score(const Port& port) {
   const std::string type = innermost(port.type).name();
   const bool numeric = type == "bool" || type == "real" || type == "number";
-  return port.name == "scores" || (numeric && (node.graph != nullptr || port.name != "confidence"));
+  return port.name == "scores" || (numeric && port.name != "confidence");
 }
 
 }  // namespace
+
+bool is_part_of(const std::string& metric, const std::string& whole) {
+  return metric.starts_with(whole + ".");
+}
 
 void Metric::check(const GraphTypes& types) const {
   for (const Reference& port : ports) {
@@ -43,6 +47,15 @@ std::vector<Metric> parse_metrics(const Setting& table, const Graph& graph) {
   const std::vector<std::string> nodes = names_of(graph.nodes);
   std::vector<Metric> metrics;
   for (const Setting& entry : table.entries()) {
+    for (const Setting& other : table.entries()) {
+      if (is_part_of(entry.name, other.name)) {
+        entry.fail(
+            fmt::format(
+                "'{}' would read as a part of the metric '{}'; rename one",
+                entry.name,
+                other.name));
+      }
+    }
     Metric& metric = metrics.emplace_back(entry.name);
     const Setting* ports = &entry;
     if (entry.shape == Setting::Shape::table) {
@@ -65,7 +78,7 @@ std::vector<Metric> default_metrics(const Graph& graph) {
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     for (const Port& port : types.outputs_of(index)) {
-      if (is_score(node, port)) {
+      if (is_score(port)) {
         const std::string name = node.name + "." + port.name;
         metrics.push_back({name, {{Reference::Kind::node, node.where, name, index, {port.name}}}});
       }
@@ -123,7 +136,12 @@ void ItemScores::leave_out(const std::string& name) {
 Record ItemScores::scores() const {
   Record record;
   for (const auto& [name, values] : scores_) {
-    record.set(name, values.size() == 1 ? values.front() : values);
+    const auto covers = [&metric = name](const Value& whole) {
+      return metric == whole.text() || is_part_of(metric, whole.text());
+    };
+    if (std::ranges::none_of(unscored_, covers)) {
+      record.set(name, values.size() == 1 ? values.front() : values);
+    }
   }
   return record;
 }

@@ -16,6 +16,9 @@ struct Metric {
   void check(const GraphTypes& types) const;
 };
 
+/// A metric on a record has one part for each key: "scores.quality" is a part of "scores".
+bool is_part_of(const std::string& metric, const std::string& whole);
+
 std::vector<Metric> parse_metrics(const Setting& table, const Graph& graph);
 
 /// Every score that the graph's nodes give, each named after its port.
@@ -28,7 +31,7 @@ class ItemScores {
   /// the tested node, the score is `lowest`; after any other failure, there is none.
   void add(const std::string& name, const Reference& port, const Reading& reading, double lowest);
 
-  /// A number, or a list of them, for each name.
+  /// A number, or a list of them, for each metric that no failure touched.
   Record scores() const;
 
   /// The metrics that a failure kept the item out of.

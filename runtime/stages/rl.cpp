@@ -117,23 +117,38 @@ Record RlStage::sampling() const {
   return trained().model->sampling(table().find("sampling"), true);
 }
 
+/// A bad reply scores `lowest`, but never more than a readable one did, or the policy would learn
+/// to give bad replies.
+std::vector<double> RlStage::scores_of_bad_replies(const std::vector<LaneResult>& results) const {
+  std::vector<double> scores;
+  for (size_t i = 0; i < rewards_.size(); ++i) {
+    double& score = scores.emplace_back(lowest(reward_names_[i]));
+    for (const LaneResult& result : results) {
+      const auto& [value, failure] = result.readings[i];
+      score = failure || check_score(rewards_[i], value) ? score : std::min(score, value.number());
+    }
+  }
+  return scores;
+}
+
 /// An attempt has all of its rewards or none: a missing one counted as 0 would be a hidden penalty.
-void RlStage::score(Attempt& attempt, const LaneResult& result) const {
-  attempt.fault = result.fault;
+void RlStage::score(
+    Attempt& attempt, const LaneResult& result, const std::vector<double>& if_bad_reply) const {
   attempt.bad_reply = result.bad_reply != nullptr;
   for (size_t i = 0; i < rewards_.size(); ++i) {
     const auto& [value, failure] = result.readings[i];
     const FailurePtr missing = failure ? failure : check_score(rewards_[i], value);
     if (missing && !missing->tested) {
-      attempt.fault = blame(attempt.fault, missing);
+      attempt.fault = missing;
       attempt.rewards.clear();
       return;
     }
-    attempt.rewards.push_back(missing ? lowest(reward_names_[i]) : value.number());
+    attempt.rewards.push_back(missing ? if_bad_reply[i] : value.number());
   }
   if (overlong_) {
-    const double penalty = overlong_penalty(attempt.steps(), overlong_->limit, overlong_->buffer);
-    attempt.rewards[overlong_->reward] += overlong_->weight * penalty;
+    attempt.penalty =
+        overlong_->weight * overlong_penalty(attempt.steps(), overlong_->limit, overlong_->buffer);
+    attempt.rewards[overlong_->reward] += attempt.penalty;
   }
 }
 
@@ -161,9 +176,10 @@ std::vector<Group> RlStage::sample_groups(TrainingStep& step) const {
       step.session.models, train_key().text(), {table().find("sampling"), true}, keep_rollouts};
   const auto results = run_items(scheduler, graph(), items, seeds, group_, rewards_);
 
+  const std::vector<double> if_bad_reply = scores_of_bad_replies(results);
   for (size_t root = 0; root < results.size(); ++root) {
     Attempt& attempt = attempt_of(root);
-    score(attempt, results[root]);
+    score(attempt, results[root], if_bad_reply);
     if (attempt.fault) {
       const int64_t position = first * group_ + static_cast<int64_t>(root);
       step.note_failure(position, items[root / group_].id, *attempt.fault);
@@ -177,13 +193,19 @@ void RlStage::report_rewards(TrainingStep& step, const std::vector<Group>& group
   int64_t scored = 0;
   int64_t bad_replies = 0;
   int64_t length = 0;
+  double penalties = 0;
   for (const Group& group : groups) {
     for (const Attempt& attempt : group.attempts) {
       std::ranges::transform(attempt.rewards, sums, sums.begin(), std::plus());
       scored += attempt.scored() ? 1 : 0;
       bad_replies += attempt.bad_reply ? 1 : 0;
       length += attempt.steps();
+      penalties += attempt.penalty;
     }
+  }
+  if (overlong_) {
+    sums[overlong_->reward] -= penalties;
+    step.note("overlong_penalty", penalties * share(1, scored));
   }
   const int64_t attempts = std::ssize(groups) * group_;
   for (size_t i = 0; i < sums.size(); ++i) {
@@ -195,7 +217,7 @@ void RlStage::report_rewards(TrainingStep& step, const std::vector<Group>& group
   step.note("bad_replies", share(bad_replies, attempts));
   step.note("length", share(length, attempts));
 
-  flat_steps_ = flat == std::ssize(groups) ? flat_steps_ + 1 : 0;
+  flat_steps_ = scored > 0 && flat == std::ssize(groups) ? flat_steps_ + 1 : 0;
   if (flat_steps_ == flat_steps_before_warning) {
     console::warn(
         fmt::format(

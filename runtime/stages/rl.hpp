@@ -30,7 +30,9 @@ class RlStage final : public TrainingStage {
   void refuse_shared_weights() const;
 
   std::vector<Group> sample_groups(TrainingStep& step) const;
-  void score(Attempt& attempt, const LaneResult& result) const;
+  std::vector<double> scores_of_bad_replies(const std::vector<LaneResult>& results) const;
+  void score(
+      Attempt& attempt, const LaneResult& result, const std::vector<double>& if_bad_reply) const;
   void report_rewards(TrainingStep& step, const std::vector<Group>& groups);
   void learn(TrainingStep& step, const std::vector<Group>& groups) const;
 

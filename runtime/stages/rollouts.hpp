@@ -10,7 +10,8 @@ namespace redraft {
 struct Attempt {
   std::vector<Rollout> rollouts;  ///< One for each call of the trained node.
   std::vector<double> rewards;    ///< One for each of the stage's; empty when it is not scored.
-  FailurePtr fault;
+  double penalty = 0;             ///< For its length; already a part of one of the rewards.
+  FailurePtr fault;               ///< Why it is not scored.
   bool bad_reply = false;
   double advantage = 0;
 

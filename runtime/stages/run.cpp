@@ -36,6 +36,27 @@ std::optional<std::string> first_difference(
   return std::nullopt;
 }
 
+/// What `now` says of the data sets, models and graphs that were there `before`. No begun stage can
+/// have used the others.
+Value without_additions(const Value& before, const Value& now) {
+  Record kept = now.record();
+  for (const char* section : {"data", "models", "graphs"}) {
+    Record known;
+    for (const auto& [name, ignored] : before[section].record()) {
+      known.set(name, now[section][name]);
+    }
+    kept.set(section, std::move(known));
+  }
+  return kept;
+}
+
+/// What a stage's results depend on.
+Value stage_identity(const Stage& stage) {
+  Record settings = stage.table().value().record();
+  settings.set("save_every", {});
+  return settings;
+}
+
 /// The same command resumes its run, and any other gets a folder of its own.
 fs::path default_folder(const Experiment& experiment, const Value& identity) {
   const std::string hash =
@@ -73,6 +94,7 @@ Run::Run(Experiment& experiment, const RunOptions& options)
       source.dataset->open(options.limit, experiment.threads);
     }
     stage->check();  // Again, now that the data's fields are known.
+    stage->warn_of_unseen_pictures();
   }
 
   Record identity = experiment.identity();
@@ -94,6 +116,11 @@ Run::Run(Experiment& experiment, const RunOptions& options)
     folder_.emplace(path);
     check_resumable(identity);
   }
+  if (!begun_.empty() && folder_->database().fact("threads") != Value(experiment.threads)) {
+    console::warn(
+        "'threads' has changed, so results may differ from an unbroken run's by rounding");
+  }
+  folder_->database().set_fact("threads", experiment.threads);
   folder_->database().set_fact("identity", identity);
   write_whole(path / "config.toml", to_toml(experiment.resolved()));
   console::info(fmt::format("{} {}", begun_.empty() ? "Running in" : "Resuming", path.string()));
@@ -105,11 +132,12 @@ void Run::check_resumable(const Value& identity) {
   if (begun_.empty()) {
     return;
   }
-  auto difference = first_difference(folder_->database().fact("identity"), identity, "");
+  const Value before = folder_->database().fact("identity");
+  auto difference = first_difference(before, without_additions(before, identity), "");
   for (size_t i = 0; i < begun_.size() && !difference; ++i) {
     const std::string& name = begun_[i].name;
     if (i < experiment_.stages.size() && experiment_.stages[i]->name() == name) {
-      const Value now = experiment_.stages[i]->table().value();
+      const Value now = stage_identity(*experiment_.stages[i]);
       difference = first_difference(begun_[i].settings, now, "stages." + name);
     } else {
       difference = fmt::format("stage {} was '{}'", i + 1, name);
@@ -131,7 +159,7 @@ void Run::execute(const std::function<void()>& after_stage) {
     stage.run(
         session_,
         *folder_,
-        i < begun_.size() ? begun_[i] : StageRow{stage.name(), stage.table().value()});
+        i < begun_.size() ? begun_[i] : StageRow{stage.name(), stage_identity(stage)});
     after_stage();
   }
 }

@@ -4,8 +4,6 @@
 
 #include <redraft/cxx/random.hpp>
 
-#include "graph/subset.hpp"
-
 namespace redraft {
 
 SftStage::SftStage(const Setting& table, const StageScope& scope)
@@ -18,6 +16,9 @@ SftStage::SftStage(const Setting& table, const StageScope& scope)
   const std::vector<Port>& outputs = trained().model->component().outputs;
   const Setting& target = table.at("target");
   target.allow_only("'target', whose keys name the trained node's outputs,", names_of(outputs));
+  if (target.entries().empty()) {
+    target.fail("'target' needs at least one output");
+  }
   for (const Setting& entry : target.entries()) {
     targets_.push_back({*find_named(outputs, entry.name), reference(entry)});
     targets_.back().from.for_each_leaf([&](const Reference& leaf) {
@@ -34,37 +35,17 @@ void SftStage::check(const GraphTypes& types) const {
   }
 }
 
-Reading SftStage::target(const Item& item) const {
-  const Node gatherer{.name = "target", .inputs = targets_};
-  Outcome gathered = gather_inputs(gatherer, {0, item.id, item.fields}, {}).value();
-  return {std::move(gathered.ports), gathered.failure};
-}
-
 void SftStage::take_step(TrainingStep& step) {
   const int64_t first = step.order.drawn();
   const std::vector<Item> items = draw(step.order, batch());
-  std::vector<FailurePtr> failures;
-  Subset<Request> requests;
-  for (const Examples& item : examples(step.session, items)) {
-    const size_t i = failures.size();
-    const uint64_t item_seed = rd::derive(seed(step.session), first + i);
-    for (const Value& record : item.records) {
-      requests.add(i, {record.record(), items[i].id, item_seed, requests.work.size()});
-    }
-    failures.push_back(item.failure);
-  }
-
-  std::vector<LossTerms> terms(requests.work.size());
+  Examples lessons = examples(step.session, items);
+  std::vector<LossTerms> terms(lessons.size());
   const Weigh weigh = [&](size_t position, const rd_steps& steps) {
     terms[position] = weigh_demonstration(reduction(), steps);
   };
-  requests.scatter(
-      step.policy.train(requests.work, sampling(), 0, weigh), [&](size_t i, const Result& result) {
-        if (!result.ok()) {
-          failures[i] = std::make_shared<Failure>(result.status, trained().name, result.message);
-        }
-      });
+  lessons.train(step.policy, sampling(), 0, weigh, rd::derive(seed(step.session), step.index));
 
+  const std::vector<FailurePtr>& failures = lessons.failures();
   MetricRow loss{step.index, "loss", 0, 0};
   for (size_t i = 0; i < items.size(); ++i) {
     ++(failures[i] ? loss.failed : loss.n);

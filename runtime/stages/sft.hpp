@@ -14,7 +14,7 @@ class SftStage final : public TrainingStage {
 
  private:
   void check(const GraphTypes& types) const override;
-  Reading target(const Item& item) const override;
+  std::vector<Input> targets() const override { return targets_; }
   void take_step(TrainingStep& step) override;
 
   std::vector<Input> targets_;

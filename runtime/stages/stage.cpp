@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ranges>
 #include <redraft/cxx/random.hpp>
 
 #include "graph/parse.hpp"
-#include "graph/subset.hpp"
+#include "plugins/console.hpp"
+#include "values/subset.hpp"
 
 namespace redraft {
 
@@ -50,6 +52,17 @@ std::vector<Stage::Source> parse_sources(const Setting& stage, std::deque<Datase
   return sources;
 }
 
+/// Whatever fields the source salvaged still say which group the failure counts in.
+LaneResult result_of_failed(const Item& item, std::span<const Reference> wanted) {
+  LaneResult result{{}, item.failure};
+  for (const Reference& reference : wanted) {
+    const bool is_field = reference.kind == Reference::Kind::item;
+    result.readings.push_back(
+        {is_field ? follow(item.fields, reference.path) : Value(), item.failure});
+  }
+  return result;
+}
+
 }  // namespace
 
 Stage::Stage(const Setting& table, const StageScope& scope, std::vector<std::string> keys)
@@ -63,6 +76,25 @@ Stage::Stage(const Setting& table, const StageScope& scope, std::vector<std::str
 void Stage::check() const {
   for (const Source& source : sources_) {
     check(GraphTypes(*graph_, source.dataset->fields()));
+  }
+}
+
+void Stage::warn_of_unseen_pictures() const {
+  const auto holds_pictures = [](const Port& field) {
+    return field.type == Type("image") || field.type == Type("list<image>");
+  };
+  const auto is_read = [this](const Port& field) {
+    return find_named(graph_->reads, field.name) != nullptr;
+  };
+  for (const Source& source : sources_) {
+    auto pictures = source.dataset->fields().known | std::views::filter(holds_pictures);
+    if (!pictures.empty() && std::ranges::none_of(pictures, is_read)) {
+      console::warn(
+          fmt::format(
+              R"({0}: no node reads the pictures in item.{1}; to show them, bind in = {{ images = "item.{1}" }})",
+              name(),
+              pictures.front().name));
+    }
   }
 }
 
@@ -136,7 +168,7 @@ std::vector<LaneResult> Stage::run_items(
     const Item& item = items[root / samples];
     const uint64_t seed = seeds[root / samples];
     if (item.failure) {
-      results[root] = {std::vector<Reading>(wanted.size(), {{}, item.failure}), item.failure};
+      results[root] = result_of_failed(item, wanted);
     } else {
       lanes.add(root, {root, item.id, item.fields, rd::derive(seed, root % samples), seed});
     }

@@ -41,6 +41,9 @@ class Stage {
   /// Checks every port against what is known so far of the data's fields.
   void check() const;
 
+  /// `images` is optional everywhere, so a column of another name would be left out in silence.
+  void warn_of_unseen_pictures() const;
+
   /// One line, for `redraft check`.
   virtual std::string describe() const = 0;
 

@@ -5,13 +5,16 @@
 #include <cmath>
 #include <redraft/cxx/random.hpp>
 
-#include "graph/subset.hpp"
 #include "plugins/console.hpp"
 #include "stages/checkpointer.hpp"
+#include "values/subset.hpp"
 
 namespace redraft {
 
 namespace {
+
+/// After this many steps in a row with nothing to learn from, the fault is not the items'.
+constexpr int64_t most_barren_steps = 10;
 
 std::vector<std::string> with_training_keys(std::vector<std::string> keys) {
   keys.insert(
@@ -125,56 +128,8 @@ bool TrainingStage::takes_only_item_fields() const {
   return !reads_a_node && !trained_->each && trained_->name == train_key().text();
 }
 
-std::vector<TrainingStage::Examples> TrainingStage::examples(
-    const Session& session, const std::vector<Item>& items) const {
-  std::vector<Examples> all(items.size());
-  Subset<Request> requests;
-  std::vector<Record> targets;
-  for (size_t i = 0; i < items.size(); ++i) {
-    const Item& item = items[i];
-    std::optional<Outcome> inputs = gather_inputs(*trained_, {i, item.id, item.fields}, {});
-    const Reading wanted = target(item);
-    all[i].failure =
-        inputs ? blame(item.failure, blame(inputs->failure, wanted.failure)) : item.failure;
-    if (inputs && !all[i].failure) {
-      requests.add(i, {std::move(inputs->ports), item.id});
-      if (!wanted.value.is_null()) {
-        targets.push_back(wanted.value.record());
-      }
-    }
-  }
-  Model& model = session.models.loaded(*trained_->model);
-  requests.scatter(model.examples(requests.work, targets), [&](size_t i, const Result& result) {
-    if (result.ok()) {
-      all[i].records = result.output["examples"].list();
-    } else {
-      all[i].failure = std::make_shared<Failure>(result.status, trained_->name, result.message);
-    }
-  });
-  return all;
-}
-
-std::vector<FailurePtr> TrainingStage::find_faults(
-    const Session& session, const std::vector<Item>& items) const {
-  std::vector<FailurePtr> faults;
-  Subset<Request> requests;
-  for (const Examples& item : examples(session, items)) {
-    for (const Value& record : item.records) {
-      requests.add(
-          faults.size(), {record.record(), items[faults.size()].id, 0, requests.work.size()});
-    }
-    faults.push_back(item.failure);
-  }
-  Instance& weights = session.models.loaded(*trained_->model).weights();
-  const Weigh unused = [](size_t /*position*/, const rd_steps& /*steps*/) {};
-  requests.scatter(
-      Policy(weights).train(requests.work, sampling(), RD_TRAIN_CHECK_ONLY, unused),
-      [&](size_t i, const Result& result) {
-        if (!result.ok()) {
-          faults[i] = std::make_shared<Failure>(result.status, trained_->name, result.message);
-        }
-      });
-  return faults;
+Examples TrainingStage::examples(const Session& session, const std::vector<Item>& items) const {
+  return {session.models.loaded(*trained_->model), *trained_, targets(), items};
 }
 
 void TrainingStage::screen(Session& session) {
@@ -187,6 +142,7 @@ void TrainingStage::screen(Session& session) {
     to_be_met.insert(order.next());
   }
 
+  Policy policy(session.models.loaded(*trained_->model).weights());
   constexpr size_t chunk = 64;
   Progress progress(name() + " (checking the data)", "items", std::ssize(to_be_met), 1);
   std::vector<ItemRow> faulty;
@@ -194,7 +150,9 @@ void TrainingStage::screen(Session& session) {
   for (auto next = to_be_met.begin(); next != to_be_met.end();) {
     const auto first = std::exchange(next, std::ranges::next(next, chunk, to_be_met.end()));
     const std::vector<Item> items = fetch({first, next});
-    const std::vector<FailurePtr> faults = find_faults(session, items);
+    Examples checking = examples(session, items);
+    checking.train(policy, sampling(), RD_TRAIN_CHECK_ONLY, [](size_t, const rd_steps&) {});
+    const std::vector<FailurePtr>& faults = checking.failures();
     for (size_t i = 0; i < items.size(); ++i) {
       if (faults[i]) {
         faulty.push_back(failed_row(0, items[i].id, *faults[i]));
@@ -240,6 +198,7 @@ void TrainingStage::run(Session& session, RunFolder& folder, StageRow state) {
   progress.skip(state.step);
   Checkpointer checkpointer(folder, policy, std::move(state), save_every_);
 
+  int64_t barren_steps = 0;
   while (!checkpointer.state().done) {
     TrainingStep step{checkpointer.state().step, session, policy, order};
     try {
@@ -249,6 +208,16 @@ void TrainingStage::run(Session& session, RunFolder& folder, StageRow state) {
         checkpointer.save();
       }
       throw;
+    }
+    barren_steps = step.scores.front().n == 0 && !step.failed_items.empty() ? barren_steps + 1 : 0;
+    if (barren_steps == most_barren_steps) {
+      throw rd::Error(
+          RD_FATAL,
+          fmt::format(
+              "every item of the stage '{}' has failed for {} steps, the last with: {}",
+              name(),
+              barren_steps,
+              step.failed_items.back().details["failure"]["message"].text()));
     }
     step.note("learning_rate", optimizer_.learning_rate(step.index, steps()));
     for (const MetricRow& score : step.scores) {

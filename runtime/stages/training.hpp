@@ -3,6 +3,7 @@
 
 #include "plugins/policy.hpp"
 #include "stages/data_order.hpp"
+#include "stages/examples.hpp"
 #include "stages/objective.hpp"
 #include "stages/optimizer.hpp"
 #include "stages/stage.hpp"
@@ -33,12 +34,6 @@ class TrainingStage : public Stage {
   void run(Session& session, RunFolder& folder, StageRow state) final;
 
  protected:
-  /// What the policy is to be trained on for one item, or why nothing.
-  struct Examples {
-    List records;
-    FailurePtr failure;
-  };
-
   TrainingStage(const Setting& table, const StageScope& scope, std::vector<std::string> keys);
 
   virtual void take_step(TrainingStep& step) = 0;
@@ -46,8 +41,8 @@ class TrainingStage : public Stage {
   /// Whether the objective compares with the weights that the stage begins with.
   virtual bool needs_reference() const { return false; }
 
-  /// The record of outputs that the trained node should give for `item`; null when learning by RL.
-  virtual Reading target(const Item& /*item*/) const { return {}; }
+  /// The outputs that the trained node should give; none when it learns by RL.
+  virtual std::vector<Input> targets() const { return {}; }
 
   /// The sampling options under which rollouts are drawn and scored.
   virtual Record sampling() const { return trained().model->sampling(nullptr, false); }
@@ -66,7 +61,7 @@ class TrainingStage : public Stage {
   std::vector<Item> draw(DataOrder& order, int64_t count) const;
 
   /// Needs `takes_only_item_fields`.
-  std::vector<Examples> examples(const Session& session, const std::vector<Item>& items) const;
+  Examples examples(const Session& session, const std::vector<Item>& items) const;
 
   /// Applies the gradients that the policy holds, divided by `divisor`. Returns their norm.
   double update(TrainingStep& step, double divisor) const;
@@ -75,7 +70,6 @@ class TrainingStage : public Stage {
   int64_t steps() const;
   DataOrder data_order(const Session& session, int64_t already_drawn) const;
   std::vector<Item> fetch(const std::vector<DataOrder::Pick>& picks) const;
-  std::vector<FailurePtr> find_faults(const Session& session, const std::vector<Item>& items) const;
 
   const Node* trained_;
   Optimizer optimizer_;

@@ -145,3 +145,55 @@ def test_pictures_are_upright_srgb_with_their_transparency(workspace):
 def test_limit_keeps_to_the_first_items(workspace):
     config = workspace.config(SCORE, [{"value": i} for i in range(10)])
     assert workspace.run(config, "--limit", "3").metrics()["score"]["mean"] == 1
+
+
+def test_an_item_is_either_in_a_pooled_mean_or_counted_as_failed(workspace):
+    rows = [{"value": 1, "extra": 3}, {"status": REFUSED, "extra": 100}]
+    config = workspace.config(ECHO + 'metrics.pooled = ["e.value", "item.extra"]', rows)
+    metric = workspace.run(config, status=3).metrics()["pooled"]
+    assert (metric["mean"], metric["n"], metric["failed"]) == (2, 1, 1)
+
+
+def test_a_metric_that_is_always_null_is_still_reported(workspace):
+    config = workspace.config(ECHO + 'metrics.q = "e.value.typo"', [{"value": {"q": 1}}])
+    run = workspace.run(config)
+    assert run.metrics()["q"]["n"] == 0
+    assert "'q' was null for every item" in run.stdout
+
+
+def test_a_row_without_its_picture_keeps_its_id_and_its_group(workspace):
+    rows = [{"id": "i7", "task": "a", "image": "absent.png"}]
+    changes = settings("data.rows.images=image", "stages.eval.by=item.task")
+    run = workspace.run(workspace.config(SCORE, rows), *changes, status=3)
+    assert "item i7 failed" in run.stderr
+    assert "no node reads the pictures in item.image" in run.stderr
+    assert run.stages()["eval"]["by"]["item.task"]["a"]["score"]["failed"] == 1
+
+
+def test_a_score_below_the_lowest_is_warned_of(workspace):
+    run = workspace.run(workspace.config(SCORE + 'tested = "e"', [{"value": -2}]))
+    assert "set 'lowest'" in run.stderr
+
+
+def test_select_does_not_hide_a_failed_sample(workspace):
+    changes = (
+        "models.verifier.reasks=0",
+        "graphs.g.check.samples=4",
+        "graphs.g.check.select=verdict",
+    )
+    run = verify(workspace, 'hmm|{"answer": true}', *changes, status=3)
+    for item in run.items():
+        all_read = all(call["status"] == "ok" for call in item["calls"].values())
+        assert (item["status"] == "ok") == all_read
+
+
+def test_a_bad_reply_costs_a_loop_one_round(workspace):
+    changes = (
+        "stages.0.tested=check",
+        "graphs.g.check.repeat={ max = 3, until = 'verdict' }",
+        "stages.0.metrics={ passed = 'check.verdict', rounds = 'check.rounds' }",
+    )
+    scores = [
+        item["scores"] for item in verify(workspace, 'hmm|{"answer": true}', *changes).items()
+    ]
+    assert {(it["passed"], it["rounds"]) for it in scores} == {(1, 1), (1, 2), (1, 3), (0, 3)}

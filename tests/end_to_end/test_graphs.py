@@ -158,3 +158,20 @@ def test_a_picture_is_dropped_after_its_last_reader(workspace):
     run = workspace.run(workspace.config(config))
     assert run.metrics()["c5.verdict"]["mean"] == 1
     assert run.summary()["memory"]["cpu"]["peak"] == 2 * 256 * 256 * 3  # The maze and one drawing.
+
+
+def test_a_called_graph_s_outputs_fail_one_by_one(workspace):
+    config = """
+    [graphs.inner]
+    good = { model = "echo", in = { value = 1 } }
+    bad = { model = "echo", in = { value = 1, status = 4 } }
+    out = { good = "good.value", bad = "bad.value" }
+    [graphs.g]
+    call.graph = "inner"
+    [[stages]]
+    kind = "eval"
+    graph = "g"
+    metrics = { good = "call.good", bad = "call.bad" }
+    """
+    metrics = workspace.run(workspace.config(config), status=3).metrics()
+    assert (metrics["good"]["n"], metrics["bad"]["failed"]) == (1, 1)

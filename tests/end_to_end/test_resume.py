@@ -61,7 +61,7 @@ def test_a_stop_at_the_end_of_an_epoch_resumes_the_schedule_and_the_data(workspa
     process.send_signal(stop)
     _, stderr = process.communicate()
     if stop == signal.SIGINT:
-        assert (process.returncode, "The same command resumes" in stderr) == (1, True)
+        assert (process.returncode, "the same command resumes" in stderr) == (1, True)
 
     resumed, whole = workspace.run(config), workspace.run(config, out="whole")
     assert resumed.curve("train/learning_rate") == pytest.approx([i / 100 for i in range(1, 7)])
@@ -96,7 +96,8 @@ def test_a_changed_config_or_data_file_is_refused_but_a_stage_may_be_added(works
     assert "stages.eval.batch was not set, and is now 3" in refused.stderr
     assert "data.rows.path" in workspace.run(workspace.config(ECHO, [{}, {}]), status=2).stderr
 
-    longer = workspace.run(workspace.config(ECHO + EVAL + 'name = "more"'))
+    more = 'graph = "g"\nname = "more"\n[models.new]\nuse = "probe/echo"'
+    longer = workspace.run(workspace.config(ECHO + EVAL + more))
     assert list(longer.stages()) == ["eval", "more"]
 
 
@@ -111,6 +112,7 @@ def test_without_out_the_same_command_resumes_and_another_gets_its_own_folder(wo
 def test_the_stored_config_runs_as_it_stands(workspace, unbroken):
     again = workspace.run(unbroken.folder / "config.toml")
     assert again.all_metrics() == unbroken.all_metrics()
+    assert "Resuming" in workspace.run(MAZE, *SMALL_MAZE).stderr
 
 
 def test_a_folder_with_the_user_s_files_is_not_overwritten(workspace):

@@ -98,7 +98,8 @@ def test_kl_pulls_towards_the_weights_that_the_stage_began_with(workspace):
 
 def test_the_overlong_penalty_lowers_the_reward(workspace):
     run = rl(workspace, "overlong={ limit = 100, buffer = 20 }", rows=[{"flips": 90}])
-    assert run.curve("heads") == [0.5 - 0.5]
+    assert run.curve("train/overlong_penalty") == [-0.5]
+    assert run.curve("heads") == [0.5]
 
 
 def test_a_bad_reply_keeps_its_rollout_and_takes_the_lowest_score(workspace):
@@ -146,3 +147,16 @@ def test_an_item_that_cannot_be_trained_on_is_named_before_the_first_step(worksp
 
     run = workspace.run(workspace.config(SFT, rows[1:]), out="none", status=2)
     assert "can train on none of its items: too many flips" in run.stderr
+
+
+def test_a_bad_reply_never_outscores_a_readable_one(workspace):
+    changes = "models.coin.unreadable_tails=true", "models.echo={ use = 'ops/weighted_sum' }"
+    run = rl(workspace, *changes, "models.echo.weights.value=-2")
+    assert run.curve("heads") == [-2]
+    assert weight(run) == 0
+
+
+def test_a_stage_whose_reward_always_fails_stops(workspace):
+    run = rl(workspace, "steps=1000", rows=[{"status": 4}], status=1)
+    assert "has failed for 10 steps, the last with: told to fail" in run.stderr
+    assert "flat" not in run.stderr

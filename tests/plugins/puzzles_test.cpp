@@ -85,6 +85,14 @@ TEST_CASE_METHOD(Puzzles, "a demonstration is a shortest path, and earns both re
   }
 }
 
+TEST_CASE("a trace can name its goal first") {
+  const Record item = output_of(Component("puzzles/maze", "name_goal = true").item(0));
+  const std::string& trace = item["trace"].text();
+  const std::string& maze = item["maze"].text();  // Ends with the start and the goal.
+  CHECK(
+      trace.substr(0, 6) == maze.substr(maze.size() - 2) + ": " + maze.substr(maze.size() - 5, 2));
+}
+
 TEST_CASE("ties go to U, D, L and R in that order") {
   const Record item = small_maze("01/23 a1 b2", 1);
   CHECK(item["trace"].text() == "a1 a2 b2");
@@ -243,6 +251,7 @@ TEST_CASE_METHOD(Puzzles, "the trace reward counts the steps before the first il
       table<std::string, double>(
           {{"a1 a2 b2 b1", 1},
            {"A1 -> A2, B2; B1.", 1},
+           {"b1: a1 a2 b2 b1", 1},
            {"a1 a2", 1.0 / 3},
            {"a1 a2 b1 b2", 1.0 / 3},
            {"a1 a2 a2 b2", 1.0 / 3},

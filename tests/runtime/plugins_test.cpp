@@ -46,6 +46,18 @@ TEST_CASE("a call's failure goes only to the items that were not emitted") {
   CHECK(results[2].message == "busy");
 }
 
+TEST_CASE("a failure after the last item loses no result, unless it ends the run") {
+  for (const rd_status status : {RD_TIMED_OUT, RD_FATAL}) {
+    const auto results = exchange_three([&](const rd_call* call, const rd_error* /*error*/) {
+      while (const rd_item* item = call->next(call)) {
+        emit_input(call, item);
+      }
+      return status;
+    });
+    CHECK(results[0].ok() == (status != RD_FATAL));
+  }
+}
+
 TEST_CASE("a plugin that breaks the call's rules is told so") {
   const auto results = exchange_three([](const rd_call* call, const rd_error* /*error*/) {
     const rd_item* twice = call->next(call);

@@ -8,19 +8,27 @@ namespace rd {
 class Source : public Component {
  public:
   virtual int64_t count() const = 0;
-  virtual Record item(int64_t index) = 0;
+
+  /// Fills in `fields`. If it throws, those set so far still name and classify the failed item.
+  virtual void item(int64_t index, Record& fields) = 0;
 
   /// Each field's type by name, for a source whose manifest cannot list them.
   virtual Value fields() const { return {}; }
 
   void call(Call& call) final {
-    call.for_each([this](const Item& wanted) {
-      const int64_t index = wanted.input["index"].integer();
-      if (index < 0 || index >= count()) {
-        throw bad_input("there is no item " + std::to_string(index));
+    while (const std::optional<Item> wanted = call.next()) {
+      Record fields;
+      try {
+        const int64_t index = wanted->input["index"].integer();
+        if (index < 0 || index >= count()) {
+          throw bad_input("there is no item " + std::to_string(index));
+        }
+        item(index, fields);
+        call.emit(*wanted, fields);
+      } catch (const Error& error) {
+        call.fail(*wanted, error, fields);
       }
-      return item(index);
-    });
+    }
   }
 
   const void* table(std::string_view id) const final {
