@@ -112,7 +112,7 @@ def test_without_out_the_same_command_resumes_and_another_gets_its_own_folder(wo
 def test_the_stored_config_runs_as_it_stands(workspace, unbroken):
     again = workspace.run(unbroken.folder / "config.toml")
     assert again.all_metrics() == unbroken.all_metrics()
-    assert "Resuming" in workspace.run(MAZE, *SMALL_MAZE).stderr
+    assert "Resuming" in workspace.run(MAZE, *SMALL_MAZE, *EVERY_STEP).stderr
 
 
 def test_a_folder_with_the_user_s_files_is_not_overwritten(workspace):

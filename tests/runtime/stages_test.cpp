@@ -107,7 +107,8 @@ TEST_CASE("each pass meets every item once, and the order resumes anywhere") {
       std::set<int64_t> met;
       for (int64_t i = 0; i < count; ++i) {
         const DataOrder::Pick resumed = DataOrder({{count, 1}}, seed, order.drawn()).next();
-        RC_ASSERT(order.next() == resumed);
+        const DataOrder::Pick unbroken = order.next();
+        RC_ASSERT(unbroken == resumed);
         met.insert(resumed.index);
       }
       RC_ASSERT(std::ssize(met) == count);
