@@ -8,14 +8,30 @@
 namespace puzzles {
 namespace {
 
+/// The moves that `word` asks of a pen: those that it spells, or the step to the cell that it
+/// names.
+std::optional<std::vector<Move>> moves_for(const std::string& word, Cell pen) {
+  const std::optional<Cell> cell = parse_cell(word);
+  if (cell == pen) {
+    return std::vector<Move>();
+  }
+  for (const Move move : all_moves) {
+    if (cell == pen.after(move)) {
+      return std::vector{move};
+    }
+  }
+  std::vector<Move> spelled = parse_moves(word);
+  return spelled.empty() ? std::nullopt : std::optional(std::move(spelled));
+}
+
 /// Moves the pen as far as it can, and says whether that was the whole instruction.
 bool follow(std::string_view instruction, Grid grid, Cell& pen, rd::Image& canvas) {
   for (const std::string& word : split_words(instruction)) {
-    const std::vector<Move> moves = parse_moves(word);
-    if (moves.empty()) {
+    const std::optional<std::vector<Move>> moves = moves_for(word, pen);
+    if (!moves) {
       return false;
     }
-    for (const Move move : moves) {
+    for (const Move move : *moves) {
       if (!pen.after(move).is_within(grid.size)) {
         return false;
       }

@@ -36,8 +36,7 @@ class MazeSource : public rd::Source {
     const Maze puzzle = maze(index);
     const std::vector<Move> path = shortest_path(puzzle);
     Cell cell = puzzle.start;
-    std::string trace = options_["name_goal"].boolean() ? cell_name(puzzle.goal) + ": " : "";
-    trace += cell_name(cell);
+    std::string trace = cell_name(cell);
     std::string instruction;
     for (const Move move : path) {
       cell = cell.after(move);
@@ -52,6 +51,8 @@ class MazeSource : public rd::Source {
         {"size", kind_.size},
         {"layout", layout_text(puzzle.passages)},
         {"maze", maze_text(puzzle)},
+        {"start", cell_name(puzzle.start)},
+        {"goal", cell_name(puzzle.goal)},
         {"moves", path.size()},
         {"trace", trace},
         {"instruction", instruction}};
@@ -111,9 +112,7 @@ class TraceReward : public rd::ItemComponent {
  public:
   rd::Record process(const rd::Item& item) override {
     const Maze maze = parse_maze(item.input["maze"].text());
-    const std::string& trace = item.input["trace"].text();
-    const size_t colon = trace.find(':');
-    const auto cells = split_words(colon == std::string::npos ? trace : trace.substr(colon + 1));
+    const std::vector<std::string> cells = split_words(item.input["trace"].text());
     const size_t legal = legal_steps(maze, cells);
     if (legal == 0) {
       return {{"score", 0.0}};

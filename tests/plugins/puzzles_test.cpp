@@ -81,16 +81,11 @@ TEST_CASE_METHOD(Puzzles, "a demonstration is a shortest path, and earns both re
     CHECK((moves.size() >= 3 && moves.size() <= 12));
     CHECK(item["images"].list().at(0).image().width() == size * cell);
     CHECK(passes(item, item["instruction"].text()));
+    CHECK(passes(item, item["trace"].text()));
+    CHECK_FALSE(passes(item, item["start"].text() + " " + item["goal"].text()));
+    CHECK(item["maze"].text().ends_with(item["start"].text() + " " + item["goal"].text()));
     CHECK(score(item["maze"], item["trace"]) == 1);
   }
-}
-
-TEST_CASE("a trace can name its goal first") {
-  const Record item = output_of(Component("puzzles/maze", "name_goal = true").item(0));
-  const std::string& trace = item["trace"].text();
-  const std::string& maze = item["maze"].text();  // Ends with the start and the goal.
-  CHECK(
-      trace.substr(0, 6) == maze.substr(maze.size() - 2) + ": " + maze.substr(maze.size() - 5, 2));
 }
 
 TEST_CASE("ties go to U, D, L and R in that order") {
@@ -251,7 +246,7 @@ TEST_CASE_METHOD(Puzzles, "the trace reward counts the steps before the first il
       table<std::string, double>(
           {{"a1 a2 b2 b1", 1},
            {"A1 -> A2, B2; B1.", 1},
-           {"b1: a1 a2 b2 b1", 1},
+
            {"a1 a2", 1.0 / 3},
            {"a1 a2 b1 b2", 1.0 / 3},
            {"a1 a2 a2 b2", 1.0 / 3},
