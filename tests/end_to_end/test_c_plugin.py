@@ -23,7 +23,8 @@ def build(workspace, change_source=lambda source: source):
 
 
 def test_it_joins_the_demo_through_toml_alone(workspace):
-    run = workspace.run(CONFIG, "--plugin-path", build(workspace), *SMALL_MAZE)
+    tight = "--set", "models.brevity.limit=7"
+    run = workspace.run(CONFIG, "--plugin-path", build(workspace), *SMALL_MAZE, *tight)
     assert 0 < run.metrics("bppo")["trace"]["mean"] < 1
     calls = [item["calls"] for item in run.items() if "short" in item["calls"]]
     assert calls
