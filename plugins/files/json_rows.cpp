@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <redraft/sdk/json.hpp>
+#include <redraft/cxx/json.hpp>
 #include <set>
 
 namespace files {

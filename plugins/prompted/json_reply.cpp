@@ -1,6 +1,6 @@
 #include "json_reply.hpp"
 
-#include <redraft/sdk/json.hpp>
+#include <redraft/cxx/json.hpp>
 #include <set>
 
 #include "prompt.hpp"

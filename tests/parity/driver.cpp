@@ -8,7 +8,7 @@
 
 #include <fstream>
 #include <iostream>
-#include <redraft/sdk/json.hpp>
+#include <redraft/cxx/json.hpp>
 
 #include "plugins/console.hpp"
 #include "support/component.hpp"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <inja/inja.hpp>
+#include <redraft/cxx/json.hpp>
 #include <redraft/cxx/suggest.hpp>
-#include <redraft/sdk/json.hpp>
 #include <set>
 
 namespace rd {

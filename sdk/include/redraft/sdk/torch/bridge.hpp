@@ -59,9 +59,4 @@ inline Tensor to_value(const at::Tensor& tensor) {
   return Tensor({sizeof(rd_tensor), dlpack, make_owner(std::move(owned))});
 }
 
-/// Shares the value's memory, and keeps it alive.
-inline at::Tensor from_value(const Tensor& value) {
-  return at::fromDLPackVersioned(value.dlpack(), [value](void* /*dlpack*/) {});
-}
-
 }  // namespace rd::torch

@@ -1,4 +1,0 @@
-// Values to and from JSON. Needs nlohmann_json.
-#pragma once
-
-#include <redraft/cxx/json.hpp>
