@@ -21,6 +21,7 @@ dependencies:
   - libcurl
   - libvips=8
   - libsodium
+  - libarchive
   - dlpack=1
   - pcre2
   - libutf8proc
@@ -40,6 +41,15 @@ dependencies:
   - peft=0.18
   - pillow
   - scipy
+  - diffusers
+  - timm  # the backbone of the detector in examples/
+  - pip
+  - hatchling
+  # The official clients, and a real server, for the tests of the hosted models
+  - openai
+  - google-genai
+  - llama.cpp=*=cpu*
+  - gguf
   # Linters
   - clang-format=22
   - clang-tools=22

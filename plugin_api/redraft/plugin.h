@@ -7,6 +7,7 @@
 #include "policy.h"
 #include "prompted.h"
 #include "source.h"
+#include "weights.h"
 
 typedef struct rd_setup {
   size_t struct_size;

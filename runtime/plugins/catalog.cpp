@@ -37,12 +37,19 @@ std::vector<fs::path> standard_folders() {
 
 std::vector<std::string> runtime_keys(const ComponentSpec& component) {
   if (component.prompted) {
-    return {"use", "backend", "sampling", "reasks"};
+    return {"use", "backend", "sampling", "reasks", "structured"};
+  }
+  std::vector<std::string> keys{"use"};
+  if (component.role != "source" && component.role != "advantage") {
+    keys.emplace_back("cache");
   }
   if (component.role == "chat") {
-    return {"use", "background"};
+    keys.emplace_back("background");
   }
-  return {"use"};
+  if (component.remote) {
+    keys.insert(keys.end(), {"concurrency", "price", "max_cost"});
+  }
+  return keys;
 }
 
 }  // namespace

@@ -45,7 +45,9 @@ ComponentSpec parse_component(const Setting& table) {
        "options",
        "prompted",
        "trainable",
-       "uses_device"});
+       "uses_device",
+       "remote",
+       "draws"});
   const Role& role = *find_named(roles(), table.at("role").choice("role", names_of(roles())));
   ComponentSpec spec{table.name, role.name, table.text_or("help", ""), role.inputs, role.outputs};
   add_ports(spec.inputs, table.table_or_empty("inputs"), role.name);
@@ -60,6 +62,8 @@ ComponentSpec parse_component(const Setting& table) {
   }
   spec.trainable = table.boolean_or("trainable", false);
   spec.uses_device = table.boolean_or("uses_device", false);
+  spec.remote = table.boolean_or("remote", false);
+  spec.draws = table.boolean_or("draws", false);
   return spec;
 }
 

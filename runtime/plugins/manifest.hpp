@@ -17,6 +17,8 @@ struct ComponentSpec {
   bool prompted = false;
   bool trainable = false;
   bool uses_device = false;
+  bool remote = false;  ///< It calls a service, so its replies are paid for and cached.
+  bool draws = false;   ///< A chat model whose replies can hold pictures.
 };
 
 struct Manifest {

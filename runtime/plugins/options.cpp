@@ -19,7 +19,8 @@ Option parse_option(const Setting& table) {
        "options",
        "names_inputs",
        "sampling",
-       "rollout_default"});
+       "rollout_default",
+       "operational"});
   Option option{table.name, table.at("type").text(), table.text_or("help", "")};
   if (!option.is_path()) {
     parse_type(table.at("type"));
@@ -27,6 +28,7 @@ Option parse_option(const Setting& table) {
   option.required = table.boolean_or("required", false);
   option.sampling = table.boolean_or("sampling", false);
   option.names_inputs = table.boolean_or("names_inputs", false);
+  option.operational = table.boolean_or("operational", false);
   option.options = parse_options(table.table_or_empty("options"));
   if (const Setting* min = table.find("min")) {
     option.min = min->real();

@@ -13,6 +13,7 @@ struct Option {
   bool required = false;
   bool sampling = false;
   bool names_inputs = false;
+  bool operational = false;  ///< It changes no result, so neither the cache nor a resume minds it.
   Value default_value;
   Value rollout_default;
   Value min;

@@ -34,8 +34,14 @@ std::vector<Role> make_roles() {
       {"advantage", {}, {required("advantages", "list<real>")}},
       {"source", {required("index", "integer")}, {}},
       {"chat",
-       {required("messages", "list<record>")},
-       {required("content", "list"), required("finish", "text"), optional("usage", "record")}},
+       {required("messages", "list<record>"),
+        optional("reply_schema", "text"),
+        optional("want_logprobs", "bool"),
+        optional("want_images", "bool")},
+       {required("content", "list"),
+        required("finish", "text"),
+        optional("usage", "record"),
+        optional("logprobs", "list<record>")}},
       {"tool", {}, {}}};
 }
 
