@@ -1,5 +1,5 @@
 # Each folder uses only those before it; tests/end_to_end/test_layout.py holds them to that.
-file(GLOB sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   values/*.cpp config/*.cpp memory/*.cpp plugins/*.cpp store/*.cpp graph/*.cpp stages/*.cpp
   report/*.cpp)
 
@@ -7,10 +7,10 @@ add_library(redraft_runtime STATIC ${sources})
 target_include_directories(redraft_runtime PUBLIC .)
 target_link_libraries(redraft_runtime
   PUBLIC redraft::plugin_api fmt::fmt Threads::Threads
-  PRIVATE Boost::filesystem nlohmann_json::nlohmann_json PkgConfig::sodium PkgConfig::vips SQLiteCpp
-          tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+  PRIVATE Boost::filesystem CURL::libcurl LibArchive::LibArchive nlohmann_json::nlohmann_json
+          PkgConfig::sodium PkgConfig::vips SQLiteCpp tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(redraft ${cli_sources})
 target_compile_definitions(redraft PRIVATE REDRAFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(redraft PRIVATE redraft_runtime Boost::program_options)
