@@ -37,10 +37,24 @@ function(add_every_subdirectory)
   endforeach()
 endfunction()
 
+# Copies the files under the current folder that match any of the patterns, keeping their paths.
+function(copy_matching destination)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  foreach(file IN LISTS files)
+    configure_file(${file} ${destination}/${file} COPYONLY)
+  endforeach()
+endfunction()
+
 add_subdirectory(plugin_api)
 add_subdirectory(sdk)
 add_subdirectory(plugins)
 add_subdirectory(runtime)
+
+# The build folder is laid out as a prefix, so these are plain copies. They keep their run paths,
+# by which they find the libraries that they were built with.
+install(PROGRAMS $<TARGET_FILE:redraft> DESTINATION bin)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/redraft DESTINATION lib
+  USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 enable_testing()
 add_subdirectory(tests)

@@ -1,10 +1,17 @@
+# first_party_plugin(<name> [SOURCES <file>... [LIBRARIES <target>...]])
+#
 # A plugin of this repository: its manifest is in manifests/, and the runtime finds it by default.
+# Its Python files and its examples are copied, so one in Python needs only its name.
 function(first_party_plugin name)
-  redraft_add_plugin(${name}
-    MANIFEST ${PROJECT_SOURCE_DIR}/manifests/${name}.toml
-    FOLDER ${PROJECT_BINARY_DIR}/lib/redraft/plugins
-    ${ARGN})
-  add_dependencies(plugins ${name}_plugin)
+  set(manifest ${PROJECT_SOURCE_DIR}/manifests/${name}.toml)
+  set(folder ${PROJECT_BINARY_DIR}/lib/redraft/plugins)
+  copy_matching(${folder}/${name} *.py examples.toml examples/*)
+  if(ARGN)
+    redraft_add_plugin(${name} MANIFEST ${manifest} FOLDER ${folder} ${ARGN})
+    add_dependencies(plugins ${name}_plugin)
+  else()
+    configure_file(${manifest} ${folder}/${name}/plugin.toml COPYONLY)
+  endif()
 endfunction()
 
 add_custom_target(plugins)
