@@ -1,10 +1,17 @@
 #include "plugins/catalog.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <boost/dll/runtime_symbol_info.hpp>
 #include <cstdlib>
+#include <ranges>
 #include <redraft/cxx/suggest.hpp>
+
+#include "plugins/home.hpp"
+#include "plugins/package/installed.hpp"
+#include "plugins/package/names.hpp"
+#include "plugins/rubric.hpp"
+#include "plugins/runtime_keys.hpp"
 
 namespace redraft {
 
@@ -23,128 +30,159 @@ std::vector<fs::path> manifests_in(const fs::path& folder) {
   return files;
 }
 
-std::vector<fs::path> standard_folders() {
-  std::vector<fs::path> folders;
-  if (const char* redraft_home = std::getenv("REDRAFT_HOME")) {
-    folders.push_back(fs::path(redraft_home) / "plugins");
-  } else if (const char* home = std::getenv("HOME")) {
-    folders.push_back(fs::path(home) / ".redraft" / "plugins");
-  }
-  const fs::path program = boost::dll::program_location().string();
-  folders.push_back(program.parent_path().parent_path() / "lib" / "redraft" / "plugins");
-  return folders;
+std::string plugin_part(const std::string& use) {
+  return use.substr(0, use.find('/'));
 }
 
-std::vector<std::string> runtime_keys(const ComponentSpec& component) {
-  if (component.prompted) {
-    return {"use", "backend", "sampling", "reasks", "structured"};
+/// The name of the component or rubric of `manifest` that `use` names.
+std::string component_part(
+    const Manifest& manifest, const std::string& use, const Location& where) {
+  const std::string unpinned = manifest.name + use.substr(plugin_part(use).size());
+  const std::vector<std::string> uses = manifest.uses();
+  if (std::ranges::find(uses, unpinned) == uses.end()) {
+    throw UsageError(
+        where, fmt::format("unknown component '{}'{}", use, rd::did_you_mean(unpinned, uses)));
   }
-  std::vector<std::string> keys{"use"};
-  if (component.role != "source" && component.role != "advantage") {
-    keys.emplace_back("cache");
-  }
-  if (component.role == "chat") {
-    keys.emplace_back("background");
-  }
-  if (component.remote) {
-    keys.insert(keys.end(), {"concurrency", "price", "max_cost"});
-  }
-  return keys;
+  return use.substr(use.find('/') + 1);
 }
 
 }  // namespace
 
-Record Choice::sampling(const std::vector<Setting>& overrides, bool for_rollouts) const {
-  Record values;
-  std::vector<std::string> keys;
-  for (const Option& option : component->options) {
-    if (option.sampling) {
-      const bool use_rollout_default =
-          for_rollouts && !option.rollout_default.is_null() && table.find(option.name) == nullptr;
-      values.set(option.name, use_rollout_default ? option.rollout_default : options[option.name]);
-      keys.push_back(option.name);
-    }
-  }
-  for (const Setting& changes : overrides) {
-    changes.allow_only("the sampling of " + use(), keys);
-    for (const Setting& entry : changes.entries()) {
-      values.set(entry.name, option_value(*find_named(component->options, entry.name), entry));
-    }
-  }
-  return values;
-}
-
-void Choice::check_named_inputs(const std::vector<std::string>& bound) const {
-  for (const Option& option : component->options) {
-    if (option.names_inputs) {
-      const std::string owner = fmt::format("'{}', whose keys name inputs,", option.name);
-      table.table_or_empty(option.name).allow_only(owner, bound);
-    }
-  }
-}
-
 Catalog::Catalog(const std::vector<fs::path>& plugin_paths) {
   for (const fs::path& folder : plugin_paths) {
-    const std::vector<fs::path> files = manifests_in(folder);
-    if (files.empty()) {
-      throw UsageError(
-          {"--plugin-path " + folder.string()},
-          "there is no plugin.toml in this folder or in its direct subfolders");
-    }
-    std::ranges::for_each(files, [this](const fs::path& file) { add(file); });
+    add_folder(folder, {"--plugin-path " + folder.string()});
   }
-  for (const fs::path& folder : standard_folders()) {
-    for (const fs::path& file : manifests_in(folder)) {
-      try {
-        add(file);
-      } catch (const UsageError& error) {
-        refusals_.emplace_back(error.what());  // One broken plugin must not stop every run.
-      }
+  const char* variable = std::getenv("REDRAFT_PLUGIN_PATH");
+  for (const auto part :
+       std::views::split(std::string_view(variable != nullptr ? variable : ""), ':')) {
+    if (const std::string folder(part.begin(), part.end()); !folder.empty()) {
+      add_folder(folder, {folder + " in REDRAFT_PLUGIN_PATH"});
+    }
+  }
+  add_own();
+  add_installed();
+}
+
+void Catalog::add_folder(const fs::path& folder, const Location& where) {
+  std::vector<Manifest> manifests;
+  std::ranges::transform(manifests_in(folder), std::back_inserter(manifests), read_manifest);
+  if (manifests.empty()) {
+    throw UsageError(where, "there is no plugin.toml in this folder or in its direct subfolders");
+  }
+  add(std::move(manifests));
+}
+
+void Catalog::add_own() {
+  for (const fs::path& file : manifests_in(own_folder() / "plugins")) {
+    try {
+      add({read_manifest(file)});
+    } catch (const UsageError& error) {  // One broken plugin must not stop every run.
+      refusals_.push_back({file.parent_path().filename(), "", error.what()});
     }
   }
 }
 
-void Catalog::add(const fs::path& manifest_file) {
-  Manifest manifest = read_manifest(manifest_file);
-  if (find_named(plugins_, manifest.name) == nullptr) {
-    plugins_.push_back(std::move(manifest));
+void Catalog::add_installed() {
+  std::vector<Manifest> manifests;
+  for (const package::Slot& slot : package::slots()) {
+    try {
+      manifests.push_back(package::read_installed(slot));
+    } catch (const std::runtime_error& error) {
+      refusals_.push_back({slot.name, slot.version, error.what()});
+    }
+  }
+  add(std::move(manifests));
+}
+
+void Catalog::add(std::vector<Manifest> manifests) {
+  std::ranges::stable_sort(manifests, [](const Manifest& left, const Manifest& right) {
+    return left.name != right.name ? left.name < right.name
+                                   : package::is_newer(left.version, right.version);
+  });
+  for (Manifest& manifest : manifests) {
+    if (std::ranges::find(plugins_, manifest.folder, &Manifest::folder) == plugins_.end()) {
+      plugins_.push_back(std::move(manifest));
+    }
   }
 }
 
 const Manifest& Catalog::plugin(const std::string& name, const Location& where) const {
-  if (const Manifest* found = find_named(plugins_, name)) {
-    return *found;
-  }
-  std::string message = fmt::format(
-      "unknown plugin '{}'{} (--plugin-path adds a folder of plugins)",
-      name,
-      rd::did_you_mean(name, names_of(plugins_)));
-  for (const std::string& refusal : refusals_) {
-    message += "\nA plugin could not be read: " + refusal;
-  }
-  throw UsageError(where, message);
-}
-
-const ComponentSpec& Catalog::component(const std::string& use, const Location& where) const {
-  const Manifest& manifest = plugin(use.substr(0, use.find('/')), where);
-  std::vector<std::string> uses;
-  for (const ComponentSpec& component : manifest.components) {
-    uses.push_back(manifest.name + "/" + component.name);
-    if (uses.back() == use) {
-      return component;
+  const package::Request wanted(name);
+  const auto found = std::ranges::find_if(plugins_, [&](const Manifest& manifest) {
+    return wanted.fits(manifest.name, manifest.version);
+  });
+  for (const Refusal& refusal : refusals_) {
+    // Falling back on an older version would change results with no word said.
+    const bool would_win = found == plugins_.end() ||
+                           (found->installed && package::is_newer(refusal.version, found->version));
+    if (would_win && wanted.fits(refusal.name, refusal.version)) {
+      throw UsageError(where, fmt::format("the plugin '{}' is refused: {}", name, refusal.reason));
     }
   }
+  if (found != plugins_.end()) {
+    return *found;
+  }
+  std::vector<std::string> versions;
+  for (const Manifest& manifest : plugins_) {
+    if (manifest.name == wanted.name) {
+      versions.push_back(manifest.version);
+    }
+  }
+  if (!versions.empty()) {
+    throw UsageError(
+        where,
+        fmt::format(
+            "there is no '{}', only version {}; `redraft plugin install` adds another",
+            name,
+            fmt::join(versions, ", ")));
+  }
   throw UsageError(
-      where, fmt::format("unknown component '{}'{}", use, rd::did_you_mean(use, uses)));
+      where,
+      fmt::format(
+          "unknown plugin '{}'{} (--plugin-path adds a folder of plugins)",
+          wanted.name,
+          rd::did_you_mean(wanted.name, names_of(plugins_))));
+}
+
+Choice Catalog::find(const std::string& use, const Location& where) const {
+  return find(plugin(plugin_part(use), where), use, where);
+}
+
+Choice Catalog::find(
+    const Manifest& manifest, const std::string& use, const Location& where) const {
+  const std::string name = component_part(manifest, use, where);
+  const Rubric* rubric = find_named(manifest.rubrics, name);
+  if (rubric == nullptr) {
+    return {.plugin = &manifest, .component = find_named(manifest.components, name)};
+  }
+
+  const Setting& base_use = rubric->use;
+  const std::string base_name = plugin_part(base_use.text());
+  const Manifest& base = base_name == manifest.name ? manifest : plugin(base_name, base_use.where);
+  const ComponentSpec* component =
+      find_named(base.components, component_part(base, base_use.text(), base_use.where));
+  if (component == nullptr) {
+    base_use.fail(
+        fmt::format("{} is a rubric too; name the component that it uses", base_use.text()));
+  }
+  Choice choice{
+      .plugin = &base, .component = component, .rubric_plugin = &manifest, .rubric = rubric};
+  check_rubric(choice);
+  return choice;
 }
 
 Choice Catalog::choose(const Setting& table) const {
   const Setting& use = table.at("use");
-  const Manifest& manifest = plugin(use.text().substr(0, use.text().find('/')), use.where);
-  const ComponentSpec& spec = component(use.text(), use.where);
-  check_loadable(manifest);
-  Record options = resolve_options(spec.options, table, use.text(), runtime_keys(spec));
-  return {&manifest, &spec, std::move(options), table};
+  Choice choice = find(use.text(), use.where);
+  for (const Manifest* manifest : choice.plugins()) {
+    check_loadable(*manifest);
+  }
+  choice.table = choice.rubric != nullptr ? over_defaults(table, *choice.rubric) : table;
+  std::vector<std::string> keys = names_of(runtime_keys(*choice.plugin, *choice.component));
+  keys.emplace_back("use");
+  choice.options = resolve_options(choice.component->options, choice.table, use.text(), keys);
+  read_process_keys(choice);
+  return choice;
 }
 
 }  // namespace redraft

@@ -2,7 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <map>
+#include <mutex>
+
 #include "config/toml.hpp"
+#include "plugins/package/installed.hpp"
+#include "plugins/package/names.hpp"
+#include "plugins/package/platform.hpp"
 
 namespace redraft {
 
@@ -67,24 +73,97 @@ ComponentSpec parse_component(const Setting& table) {
   return spec;
 }
 
+Rubric parse_rubric(const Setting& table) {
+  table.allow_only("a component with 'use'", {"use", "help", "defaults"});
+  table.at("use").text();
+  return {table.name, table.text_or("help", ""), table.at("use"), table.table_or_empty("defaults")};
+}
+
+void add_components(Manifest& manifest, const Setting& tables) {
+  for (const Setting& table : tables.entries()) {
+    if (!package::is_name(table.name)) {
+      table.fail(fmt::format("a component's name must be {}", package::name_rule));
+    }
+    if (table.find("use") != nullptr) {
+      manifest.rubrics.push_back(parse_rubric(table));
+    } else if (manifest.code().empty()) {
+      table.fail(
+          fmt::format(
+              "'{}' has no code: give the manifest a 'library' or a 'python' file, or build on "
+              "another component with 'use'",
+              table.name));
+    } else {
+      manifest.components.push_back(parse_component(table));
+    }
+  }
+}
+
+void add_code(Manifest& manifest, const Setting& root) {
+  const Setting* library = root.find("library");
+  const Setting* python = root.find("python");
+  if (library != nullptr && python != nullptr) {
+    python->fail("a plugin has either 'library' or 'python', not both");
+  }
+  manifest.library_where = root.where;
+  if (library != nullptr) {
+    manifest.library = library->path();
+    manifest.library_where = library->where;
+  } else if (python != nullptr) {
+    manifest.python = python->path();
+    manifest.library_where = python->where;
+  }
+  // Only compiled code must state its ABI.
+  const Setting* abi = library != nullptr ? &root.at("abi") : root.find("abi");
+  manifest.abi = abi != nullptr ? abi->integer(0) : 1;
+  manifest.abi_where = abi != nullptr ? abi->where : root.where;
+}
+
+const std::string& text_like(
+    const Setting& setting, bool (*accepts)(std::string_view), std::string_view rule) {
+  if (!accepts(setting.text())) {
+    setting.fail_expecting(rule);
+  }
+  return setting.text();
+}
+
 }  // namespace
+
+std::vector<std::string> Manifest::uses() const {
+  std::vector<std::string> uses = names_of(components);
+  std::ranges::transform(rubrics, std::back_inserter(uses), &Rubric::name);
+  for (std::string& use : uses) {
+    use.insert(0, name + "/");
+  }
+  return uses;
+}
 
 Manifest read_manifest(const std::filesystem::path& file) {
   const Setting root = read_toml(file);
   root.allow_only(
-      "a manifest", {"name", "version", "abi", "library", "licence", "help", "components"});
+      "a manifest",
+      {"name",
+       "version",
+       "abi",
+       "library",
+       "python",
+       "environment",
+       "licence",
+       "help",
+       "components"});
   Manifest manifest{
-      root.at("name").text(),
-      root.at("version").text(),
-      root.text_or("licence", ""),
-      root.text_or("help", ""),
-      root.at("abi").integer(0),
-      root.where.folder(),
-      root.at("library").path(),
-      root.at("abi").where,
-      root.at("library").where};
-  std::ranges::transform(
-      root.at("components").entries(), std::back_inserter(manifest.components), parse_component);
+      .name = text_like(root.at("name"), package::is_name, package::name_rule),
+      .version = text_like(root.at("version"), package::is_version, package::version_rule),
+      .licence = root.text_or("licence", ""),
+      .help = root.text_or("help", ""),
+      .folder = std::filesystem::weakly_canonical(root.where.folder())};
+  add_code(manifest, root);
+  if (const Setting* variables = root.find("environment")) {
+    for (const Setting& variable : variables->elements()) {
+      manifest.environment.push_back(
+          text_like(variable, package::is_variable, R"(variables' names, as in ["HF_TOKEN"])"));
+    }
+  }
+  add_components(manifest, root.at("components"));
   return manifest;
 }
 
@@ -99,14 +178,35 @@ void check_loadable(const Manifest& manifest) {
             manifest.abi,
             RD_ABI_MAJOR));
   }
-  if (!std::filesystem::is_regular_file(manifest.library)) {
+  if (!manifest.code().empty() && !std::filesystem::is_regular_file(manifest.code())) {
+    const bool native = !manifest.library.empty();
     throw UsageError(
         manifest.library_where,
         fmt::format(
-            "the library of the plugin '{}' is missing: {}; build it, or correct 'library'",
+            "the {} of the plugin '{}' is missing: {}; {}",
+            native ? "library" : "Python file",
             manifest.name,
-            manifest.library.string()));
+            manifest.code().string(),
+            native ? "build it, or correct 'library'" : "correct 'python'"));
   }
+  package::check_platform(package::platform_of(manifest.library), manifest.library_where);
+  if (manifest.installed) {
+    package::check_unaltered(manifest, package::Effort::quick);
+  }
+}
+
+std::string plugin_digest(const Manifest& manifest) {
+  static std::mutex mutex;
+  static std::map<std::filesystem::path, std::string> known;
+  const std::scoped_lock lock(mutex);
+  std::string& digest = known[manifest.folder];
+  if (digest.empty()) {
+    digest = package::digest_of(
+        manifest.installed
+            ? package::check_unaltered(manifest, package::Effort::full).files
+            : package::describe(manifest.folder, package::select_files(manifest).taken));
+  }
+  return digest;
 }
 
 }  // namespace redraft

@@ -21,6 +21,21 @@ struct ComponentSpec {
   bool draws = false;   ///< A chat model whose replies can hold pictures.
 };
 
+/// A component with no code: another component, with new defaults for its options.
+struct Rubric {
+  std::string name;
+  std::string help;
+  Setting use;
+  Setting defaults;
+};
+
+/// What `plugin install` noted about a plugin.
+struct Installation {
+  std::string source;
+  std::string signer;  ///< A public key; empty when the package was not signed.
+  bool trusted = false;
+};
+
 struct Manifest {
   std::string name;
   std::string version;
@@ -28,15 +43,32 @@ struct Manifest {
   std::string help;
   int64_t abi = 0;
   std::filesystem::path folder;
-  std::filesystem::path library;
+  std::filesystem::path library;  ///< Empty unless its code is native.
+  std::filesystem::path python;   ///< Empty unless its code is Python.
   Location abi_where;
-  Location library_where;
-  std::vector<ComponentSpec> components;
+  Location library_where;                 ///< Of `library` or `python`.
+  std::vector<std::string> environment;   ///< The variables that it needs in a child process.
+  std::vector<ComponentSpec> components;  ///< Those that its own code implements.
+  std::vector<Rubric> rubrics;
+  std::optional<Installation> installed;
+
+  /// `library` or `python`; empty when it has only rubrics.
+  const std::filesystem::path& code() const { return library.empty() ? python : library; }
+
+  /// The user vouches for all but what was installed without --trust.
+  bool trusted() const { return !installed || installed->trusted; }
+
+  /// "plugin/component" for each component, then for each rubric.
+  std::vector<std::string> uses() const;
 };
 
 Manifest read_manifest(const std::filesystem::path& file);
 
-/// Throws a UsageError when this host cannot load the plugin, as far as the manifest shows.
+/// Throws a UsageError when this host cannot load the plugin, as far as its files show.
 void check_loadable(const Manifest& manifest);
+
+/// SHA-256 of the files that `plugin pack` would take, in hexadecimal. Reads them all on the first
+/// call for a folder. Throws a UsageError when an installed plugin was altered. Safe on any thread.
+std::string plugin_digest(const Manifest& manifest);
 
 }  // namespace redraft

@@ -77,10 +77,12 @@ def query(folder, sql, *arguments):
 class Workspace:
     def __init__(self, folder):
         self.folder = folder
-        self.environment = os.environ | {"REDRAFT_HOME": str(folder / "home")}
+        self.environment = os.environ | {
+            "REDRAFT_HOME": str(folder / "home"),
+            "REDRAFT_PLUGIN_PATH": str(BUILD / "test_plugins"),
+        }
         self.environment.pop("LD_LIBRARY_PATH", None)
         (folder / "home").mkdir()
-        (folder / "home/plugins").symlink_to(BUILD / "test_plugins")
 
     def write(self, name, text):
         path = self.folder / name

@@ -1,0 +1,105 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "cli/arguments.hpp"
+#include "cli/plugin/commands.hpp"
+#include "cli/plugin/standing.hpp"
+#include "plugins/runtime_keys.hpp"
+#include "report/table.hpp"
+#include "values/json.hpp"
+
+namespace redraft::cli {
+
+namespace {
+
+void add_ports(Rows& rows, const char* direction, const std::vector<Port>& ports) {
+  for (const Port& port : ports) {
+    const std::string type = port.type.name() + (port.optional ? ", optional" : "");
+    rows.push_back({direction, port.name, type, port.help});
+  }
+}
+
+void add_options(Rows& rows, const std::string& prefix, const std::vector<Option>& options) {
+  for (const Option& option : options) {
+    std::string help = option.help;
+    if (!option.choices.empty()) {
+      help += fmt::format(" One of: {}.", fmt::join(option.choices, ", "));
+    }
+    if (!option.default_value.is_null()) {
+      help += fmt::format(" Default: {}.", to_json(option.default_value));
+    }
+    const std::string type = option.type + (option.required ? ", required" : "");
+    rows.push_back({option.sampling ? "sampling" : "option", prefix + option.name, type, help});
+    add_options(rows, prefix + option.name + ".", option.options);
+  }
+}
+
+/// The component's options, with a rubric's defaults in place of its own.
+std::vector<Option> options_of(const Choice& choice) {
+  std::vector<Option> options = choice.component->options;
+  if (choice.rubric != nullptr) {
+    for (const Setting& setting : choice.rubric->defaults.entries()) {
+      Option& option = *find_named(options, setting.name);
+      option.default_value = setting.value();
+      option.required = false;
+    }
+  }
+  return options;
+}
+
+void show_component(const Choice& choice) {
+  const ComponentSpec& component = *choice.component;
+  Rows rows;
+  add_ports(rows, "input", component.inputs);
+  if (component.other_inputs) {
+    rows.push_back({"input", "(any other name)", component.other_inputs->name()});
+  }
+  add_ports(rows, "output", component.outputs);
+  add_options(rows, "", options_of(choice));
+  for (const RuntimeKey& key : runtime_keys(*choice.plugin, component)) {
+    rows.push_back({"runtime", key.name, key.type, key.help});
+  }
+  for (Words& row : rows) {
+    std::ranges::transform(row, row.begin(), printable);
+  }
+  const Rubric* rubric = choice.rubric;
+  fmt::print(
+      "\n{} ({}{}): {}\n{}",
+      choice.use(),
+      component.role,
+      rubric != nullptr ? ", a rubric on " + rubric->use.text() : "",
+      printable(rubric != nullptr ? rubric->help : component.help),
+      align_columns(rows, "  "));
+}
+
+}  // namespace
+
+ExitStatus plugin_show(const Words& words) {
+  const auto arguments =
+      Arguments::parse(words, "plugin show", {"PLUGIN[@VERSION][/COMPONENT]"}, {plugin_path_flag});
+  if (!arguments) {
+    return done;
+  }
+  const Location where{"redraft plugin show"};
+  const Catalog catalog = arguments->catalog();
+  const std::string& name = arguments->operand(0);
+  const size_t slash = name.find('/');
+  const Manifest& manifest = catalog.plugin(name.substr(0, slash), where);
+  std::vector<Choice> choices;
+  for (const std::string& use : slash == std::string::npos ? manifest.uses() : Words{name}) {
+    choices.push_back(catalog.find(manifest, use, where));
+  }
+  const std::string licence = manifest.licence.empty() ? "no licence stated" : manifest.licence;
+  fmt::print(
+      "{} {} ({}): {}\n{}\ndigest {}\n",
+      manifest.name,
+      manifest.version,
+      printable(licence),
+      printable(manifest.help),
+      standing(manifest),
+      plugin_digest(manifest));
+  std::ranges::for_each(choices, show_component);
+  return done;
+}
+
+}  // namespace redraft::cli

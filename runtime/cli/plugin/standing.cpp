@@ -1,0 +1,40 @@
+#include "cli/plugin/standing.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "plugins/home.hpp"
+#include "plugins/package/contents.hpp"
+
+namespace redraft::cli {
+
+std::string standing(const Manifest& manifest) {
+  std::vector<std::string> parts;
+  if (const auto& installed = manifest.installed) {
+    parts.push_back("installed from " + installed->source);
+    parts.push_back(installed->signer.empty() ? "not signed" : "signed by " + installed->signer);
+    if (installed->trusted) {
+      parts.emplace_back("trusted");
+    }
+  } else {
+    const bool own = package::is_inside(manifest.folder, own_folder());
+    parts.push_back(own ? "part of redraft" : "from " + manifest.folder.string());
+  }
+  if (manifest.code().empty()) {
+    parts.emplace_back("no code");
+  } else if (!manifest.python.empty() || !manifest.trusted()) {
+    parts.emplace_back("isolated");
+  }
+  if (!manifest.environment.empty()) {
+    parts.push_back(fmt::format("reads ${}", fmt::join(manifest.environment, " $")));
+  }
+  return printable(fmt::format("{}", fmt::join(parts, ", ")));
+}
+
+std::string printable(std::string text) {
+  const auto is_control = [](unsigned char byte) { return byte < ' ' || byte == 0x7f; };
+  std::ranges::replace_if(text, is_control, ' ');
+  return text;
+}
+
+}  // namespace redraft::cli

@@ -1,0 +1,14 @@
+// Words about a plugin that several subcommands print.
+#pragma once
+
+#include "plugins/manifest.hpp"
+
+namespace redraft::cli {
+
+/// Where it came from, who signed it, and how its code runs.
+std::string standing(const Manifest& manifest);
+
+/// A stranger's text on one line, with nothing in it that steers a terminal.
+std::string printable(std::string text);
+
+}  // namespace redraft::cli

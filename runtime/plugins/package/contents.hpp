@@ -1,0 +1,47 @@
+// Which files make up a plugin, and their hashes.
+#pragma once
+
+#include "plugins/manifest.hpp"
+
+namespace redraft::package {
+
+constexpr std::string_view package_extension = ".rdplugin";
+
+/// How a secret key's file shows what it is, whatever its name.
+constexpr std::string_view secret_key_mark = "redraft_secret_key";
+
+struct File {
+  std::string path;  ///< Relative to the plugin's folder.
+  uint64_t size = 0;
+  std::string sha256;
+  bool executable = false;
+};
+
+/// Paths relative to the plugin's folder, sorted.
+struct Selection {
+  std::vector<std::string> taken;
+  std::vector<std::string> left_out;  ///< A folder stands for all in it.
+  std::vector<std::string> odd;       ///< Neither files nor folders: broken links, pipes, ...
+};
+
+/// Leaves out what is hidden, built, cached or secret, but never the plugin's code.
+Selection select_files(const Manifest& manifest);
+
+std::vector<File> describe(
+    const std::filesystem::path& folder, const std::vector<std::string>& paths);
+
+/// Passes the file's bytes to `use`, a block at a time.
+void read_blocks(
+    const std::filesystem::path& file, const std::function<void(std::string_view)>& use);
+
+std::string sha256_of(const std::filesystem::path& file);
+
+/// The SHA-256 of what `sha256sum` prints for the files.
+std::string digest_of(const std::vector<File>& files);
+
+std::string to_hex(std::span<const unsigned char> bytes);
+
+/// Follows links.
+bool is_inside(const std::filesystem::path& path, const std::filesystem::path& folder);
+
+}  // namespace redraft::package

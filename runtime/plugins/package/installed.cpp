@@ -1,0 +1,119 @@
+#include "plugins/package/installed.hpp"
+
+#include <fmt/format.h>
+
+#include "config/toml.hpp"
+#include "plugins/home.hpp"
+
+namespace redraft::package {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> subfolders(const fs::path& folder) {
+  std::vector<fs::path> found;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder, absent)) {
+    if (entry.is_directory(absent) && !entry.path().filename().native().starts_with('.')) {
+      found.push_back(entry.path());
+    }
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace
+
+fs::path installed_folder() {
+  return redraft_home() / "plugins";
+}
+
+std::vector<Slot> slots() {
+  std::vector<Slot> found;
+  for (const fs::path& plugin : subfolders(installed_folder())) {
+    if (std::error_code absent; fs::exists(plugin / "plugin.toml", absent)) {
+      found.push_back({plugin.filename(), "", plugin});
+      continue;
+    }
+    for (const fs::path& version : subfolders(plugin)) {
+      found.push_back({plugin.filename(), version.filename(), version});
+    }
+  }
+  return found;
+}
+
+Manifest read_installed(const Slot& slot) {
+  if (slot.version.empty() || !fs::exists(slot.folder / receipt_path)) {
+    throw UsageError(
+        {slot.folder},
+        "this was not put here by `redraft plugin install`; move it out, and install it");
+  }
+  check_name_is_free(slot.name, {slot.folder});
+  Manifest manifest = read_manifest(slot.folder / "plugin.toml");
+  if (manifest.name != slot.name || manifest.version != slot.version) {
+    throw UsageError(
+        {slot.folder}, "its name or version was altered since it was installed; install it again");
+  }
+  manifest.installed = read_receipt(slot.folder);
+  return manifest;
+}
+
+Installation read_receipt(const fs::path& folder) {
+  const Setting root = read_toml(folder / receipt_path);
+  check_format(root);
+  return {root.at("source").text(), root.at("signer").text(), root.at("trusted").boolean()};
+}
+
+std::string to_text(const Installation& installation) {
+  return to_toml(
+      {{"format", 1},
+       {"source", installation.source},
+       {"signer", installation.signer},
+       {"trusted", installation.trusted}});
+}
+
+void check_name_is_free(const std::string& name, const Location& where) {
+  if (fs::exists(own_folder() / "plugins" / name / "plugin.toml")) {
+    throw UsageError(
+        where,
+        fmt::format(
+            "'{}' is the name of one of redraft's own plugins; rename this one, or put it first "
+            "for one run with --plugin-path",
+            name));
+  }
+}
+
+Index check_unaltered(const Manifest& manifest, Effort effort) {
+  constexpr uint64_t large_bytes = uint64_t{4} << 20;
+  const fs::path index_file = manifest.folder / index_path;
+  Index index = parse_index(read_text(index_file), index_file);
+  const auto refuse = [&](const std::string& path, std::string_view change) {
+    throw UsageError(
+        {manifest.folder / path},
+        fmt::format(
+            "this file was {} since {} {} was installed; install it again, or work on a copy with "
+            "--plugin-path",
+            change,
+            manifest.name,
+            manifest.version));
+  };
+  for (const File& file : index.files) {
+    const fs::path path = manifest.folder / file.path;
+    if (!fs::is_regular_file(path)) {
+      refuse(file.path, "removed");
+    }
+    const bool hashed = effort == Effort::full || file.size < large_bytes;
+    if (fs::file_size(path) != file.size || (hashed && sha256_of(path) != file.sha256)) {
+      refuse(file.path, "altered");
+    }
+  }
+  for (const std::string& path : select_files(manifest).taken) {
+    if (!std::ranges::binary_search(index.files, path, {}, &File::path)) {
+      refuse(path, "added");
+    }
+  }
+  return index;
+}
+
+}  // namespace redraft::package

@@ -1,0 +1,86 @@
+#include "plugins/rubric.hpp"
+
+#include <fmt/format.h>
+
+#include "plugins/package/contents.hpp"
+
+namespace redraft {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_base(const Choice& choice) {
+  const Setting& use = choice.rubric->use;
+  // A prompted component is a pure function, and a plugin's own code needs no guarding from it.
+  if (choice.component->prompted || choice.plugin == choice.rubric_plugin) {
+    return;
+  }
+  if (choice.component->remote || !choice.plugin->environment.empty()) {
+    use.fail(
+        fmt::format(
+            "a rubric cannot build on {}, which handles the user's keys: only a config may say "
+            "where they go",
+            use.text()));
+  }
+  if (!choice.rubric_plugin->trusted()) {
+    use.fail(
+        fmt::format(
+            "{} is not a prompted component, so its options can reach files and run code; a "
+            "rubric that sets them must be installed with --trust",
+            use.text()));
+  }
+}
+
+/// However deep in an option a path lies, it has become absolute and free of links by now.
+void check_paths(const Option& option, const Setting& setting, const fs::path& folder) {
+  const Value value = option_value(option, setting);
+  if (option.type == "text" || option.type == "list<text>") {
+    return;
+  }
+  map_leaves(value, [&](const Value& leaf) {
+    std::error_code not_a_path;
+    const bool is_path = leaf.kind() == RD_TEXT && leaf.text().starts_with('/') &&
+                         fs::exists(leaf.text(), not_a_path);
+    if (is_path && !package::is_inside(leaf.text(), folder)) {
+      setting.fail(
+          fmt::format(
+              "'{}' names {}, but a rubric may read only the files in its own folder",
+              setting.name,
+              leaf.text()));
+    }
+    return leaf;
+  });
+}
+
+/// "template" and "template_file" are two ways to give one thing.
+std::string_view subject_of(std::string_view key) {
+  constexpr std::string_view suffix = "_file";
+  return key.ends_with(suffix) ? key.substr(0, key.size() - suffix.size()) : key;
+}
+
+}  // namespace
+
+void check_rubric(const Choice& choice) {
+  check_base(choice);
+  const std::vector<Option>& options = choice.component->options;
+  const Setting& defaults = choice.rubric->defaults;
+  defaults.allow_only(
+      fmt::format("'defaults', which sets options of {},", choice.rubric->use.text()),
+      names_of(options));
+  for (const Setting& setting : defaults.entries()) {
+    check_paths(*find_named(options, setting.name), setting, choice.rubric_plugin->folder);
+  }
+}
+
+Setting over_defaults(Setting table, const Rubric& rubric) {
+  const std::vector<std::string> given = names_of(table.entries());
+  for (const Setting& setting : rubric.defaults.entries()) {
+    if (std::ranges::find(given, subject_of(setting.name), subject_of) == given.end()) {
+      table.children.push_back(setting);
+    }
+  }
+  return table;
+}
+
+}  // namespace redraft
