@@ -173,9 +173,11 @@ Choice Catalog::find(
 
 Choice Catalog::choose(const Setting& table) const {
   const Setting& use = table.at("use");
-  Choice choice = find(use.text(), use.where);
-  for (const Manifest* manifest : choice.plugins()) {
-    check_loadable(*manifest);
+  const Manifest& manifest = plugin(plugin_part(use.text()), use.where);
+  check_loadable(manifest);
+  Choice choice = find(manifest, use.text(), use.where);
+  if (choice.plugin != &manifest) {
+    check_loadable(*choice.plugin);
   }
   choice.table = choice.rubric != nullptr ? over_defaults(table, *choice.rubric) : table;
   std::vector<std::string> keys = names_of(runtime_keys(*choice.plugin, *choice.component));

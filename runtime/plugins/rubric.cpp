@@ -59,6 +59,15 @@ std::string_view subject_of(std::string_view key) {
   return key.ends_with(suffix) ? key.substr(0, key.size() - suffix.size()) : key;
 }
 
+void add_missing(Setting& table, const Setting& defaults) {
+  const std::vector<std::string> given = names_of(table.entries());
+  for (const Setting& setting : defaults.entries()) {
+    if (std::ranges::find(given, subject_of(setting.name), subject_of) == given.end()) {
+      table.children.push_back(setting);
+    }
+  }
+}
+
 }  // namespace
 
 void check_rubric(const Choice& choice) {
@@ -74,10 +83,12 @@ void check_rubric(const Choice& choice) {
 }
 
 Setting over_defaults(Setting table, const Rubric& rubric) {
-  const std::vector<std::string> given = names_of(table.entries());
-  for (const Setting& setting : rubric.defaults.entries()) {
-    if (std::ranges::find(given, subject_of(setting.name), subject_of) == given.end()) {
-      table.children.push_back(setting);
+  add_missing(table, rubric.defaults);
+  for (const Setting& defaults : rubric.defaults.entries()) {
+    Setting* given = find_named(table.children, defaults.name);
+    if (given != nullptr && given->shape == Setting::Shape::table &&
+        defaults.shape == given->shape) {
+      add_missing(*given, defaults);
     }
   }
   return table;

@@ -9,7 +9,8 @@ namespace redraft {
 /// beyond its own folder.
 void check_rubric(const Choice& choice);
 
-/// The user's table, with each of the rubric's defaults that it does not replace.
+/// The user's table, with each of the rubric's defaults that it does not replace. An option that is
+/// a table is merged key by key, so that changing one dimension of a judge keeps the others.
 Setting over_defaults(Setting table, const Rubric& rubric);
 
 }  // namespace redraft

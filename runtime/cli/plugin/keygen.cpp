@@ -1,11 +1,20 @@
-#include <stdexcept>
+#include <fmt/format.h>
 
+#include "cli/arguments.hpp"
 #include "cli/plugin/commands.hpp"
+#include "plugins/console.hpp"
+#include "plugins/package/signing.hpp"
 
 namespace redraft::cli {
 
-ExitStatus plugin_keygen(const Words& /*words*/) {
-  throw std::runtime_error("`plugin keygen` is not implemented");
+ExitStatus plugin_keygen(const Words& words) {
+  if (const auto arguments = Arguments::parse(words, "plugin keygen", {"FILE"}, {})) {
+    const std::string& file = arguments->operand(0);
+    const std::string public_key = package::make_key(file);
+    console::info(fmt::format("wrote the secret key to {}; the public key is:", file));
+    fmt::print("{}\n", public_key);
+  }
+  return done;
 }
 
 }  // namespace redraft::cli

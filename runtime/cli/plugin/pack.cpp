@@ -1,11 +1,47 @@
-#include <stdexcept>
+#include "plugins/package/pack.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "cli/arguments.hpp"
 #include "cli/plugin/commands.hpp"
+#include "cli/plugin/standing.hpp"
+#include "plugins/console.hpp"
 
 namespace redraft::cli {
 
-ExitStatus plugin_pack(const Words& /*words*/) {
-  throw std::runtime_error("`plugin pack` is not implemented");
+ExitStatus plugin_pack(const Words& words) {
+  const auto arguments = Arguments::parse(
+      words,
+      "plugin pack",
+      {"DIR"},
+      {{"out", "FILE", "where to write it, or into which folder; default NAME-VERSION.rdplugin"},
+       {"key", "FILE", "sign it with this secret key, from `redraft plugin keygen`"},
+       plugin_path_flag});
+  if (!arguments) {
+    return done;
+  }
+  package::PackOrder order{arguments->operand(0)};
+  if (arguments->has("out")) {
+    order.out = arguments->all("out").front();
+  }
+  if (arguments->has("key")) {
+    order.key = arguments->all("key").front();
+  }
+  console::catch_interrupts();
+  const package::Packed packed = package::pack(order, arguments->catalog());
+  if (!packed.left_out.empty()) {
+    console::info(printable(fmt::format("left out: {}", fmt::join(packed.left_out, ", "))));
+  }
+  console::info(
+      fmt::format(
+          "packed {} {}, {}\ndigest {}",
+          packed.index.name,
+          packed.index.version,
+          packed.signer.empty() ? "not signed" : "signed by " + packed.signer,
+          package::digest_of(packed.index.files)));
+  fmt::print("{}\n", packed.file.string());
+  return done;
 }
 
 }  // namespace redraft::cli

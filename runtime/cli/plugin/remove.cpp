@@ -1,11 +1,18 @@
-#include <stdexcept>
+#include <fmt/format.h>
 
+#include "cli/arguments.hpp"
 #include "cli/plugin/commands.hpp"
+#include "plugins/package/install.hpp"
 
 namespace redraft::cli {
 
-ExitStatus plugin_remove(const Words& /*words*/) {
-  throw std::runtime_error("`plugin remove` is not implemented");
+ExitStatus plugin_remove(const Words& words) {
+  if (const auto arguments = Arguments::parse(words, "plugin remove", {"PLUGIN[@VERSION]"}, {})) {
+    for (const package::Slot& slot : package::remove(arguments->operand(0))) {
+      fmt::print("removed {} {}\n", slot.name, slot.version);
+    }
+  }
+  return done;
 }
 
 }  // namespace redraft::cli

@@ -7,6 +7,8 @@
 
 #include <fstream>
 
+#include "plugins/console.hpp"
+
 namespace redraft::package {
 
 namespace {
@@ -99,7 +101,7 @@ std::vector<File> describe(const fs::path& folder, const std::vector<std::string
   return files;
 }
 
-void read_blocks(const fs::path& file, const std::function<void(std::string_view)>& use) {
+void read_blocks(const fs::path& file, const BlockUser& use) {
   std::ifstream stream(file, std::ios::binary);
   std::string block(size_t{1} << 16, '\0');
   while (stream.read(block.data(), std::ssize(block)).gcount() > 0) {
@@ -108,6 +110,36 @@ void read_blocks(const fs::path& file, const std::function<void(std::string_view
   if (!stream.eof()) {
     throw UsageError({file}, "cannot read this file");
   }
+}
+
+std::string read_text(const fs::path& file) {
+  std::string text;
+  read_blocks(file, [&](std::string_view block) { text += block; });
+  return text;
+}
+
+void write_file(
+    const fs::path& folder,
+    const File& file,
+    const std::function<void(const BlockUser&)>& produce) {
+  const fs::path path = folder / file.path;
+  fs::create_directories(path.parent_path());
+  std::ofstream stream(path, std::ios::binary);
+  produce([&](std::string_view block) {
+    console::throw_if_cancelled();
+    stream << block;
+  });
+  if (!stream.flush()) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  }
+  if (file.executable) {
+    const auto everyone = fs::perms::owner_exec | fs::perms::group_exec | fs::perms::others_exec;
+    fs::permissions(path, everyone, fs::perm_options::add);
+  }
+}
+
+void write_text(const fs::path& folder, std::string_view path, std::string_view text) {
+  write_file(folder, {std::string(path)}, [&](const BlockUser& write) { write(text); });
 }
 
 std::string sha256_of(const fs::path& file) {

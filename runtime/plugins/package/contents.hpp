@@ -30,9 +30,18 @@ Selection select_files(const Manifest& manifest);
 std::vector<File> describe(
     const std::filesystem::path& folder, const std::vector<std::string>& paths);
 
+using BlockUser = std::function<void(std::string_view)>;
+
 /// Passes the file's bytes to `use`, a block at a time.
-void read_blocks(
-    const std::filesystem::path& file, const std::function<void(std::string_view)>& use);
+void read_blocks(const std::filesystem::path& file, const BlockUser& use);
+std::string read_text(const std::filesystem::path& file);
+
+/// Makes `file` in `folder` from the blocks that `produce` passes on.
+void write_file(
+    const std::filesystem::path& folder,
+    const File& file,
+    const std::function<void(const BlockUser&)>& produce);
+void write_text(const std::filesystem::path& folder, std::string_view path, std::string_view text);
 
 std::string sha256_of(const std::filesystem::path& file);
 

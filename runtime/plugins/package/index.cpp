@@ -66,11 +66,21 @@ Index parse_index(std::string_view text, const std::string& source) {
     if (!index.files.empty() && file.path <= index.files.back().path) {
       table.fail(fmt::format("'{}' is listed twice, or out of order", file.path));
     }
+    for (size_t end = file.path.find('/'); end != std::string::npos;
+         end = file.path.find('/', end + 1)) {
+      if (std::ranges::binary_search(index.files, file.path.substr(0, end), {}, &File::path)) {
+        table.fail(fmt::format("'{}' is both a file and a folder", file.path.substr(0, end)));
+      }
+    }
     bytes += file.size;
     index.files.push_back(std::move(file));
     check_limits(index.files.size(), bytes, table.where);
   }
   return index;
+}
+
+Index read_index(const std::filesystem::path& folder) {
+  return parse_index(read_text(folder / index_path), folder / index_path);
 }
 
 void check_path(const std::string& path, const Location& where) {
@@ -113,12 +123,6 @@ void check_format(const Setting& root) {
             "this is format {}, but this redraft reads format 1; update redraft",
             format.integer()));
   }
-}
-
-std::string read_text(const std::filesystem::path& file) {
-  std::string text;
-  read_blocks(file, [&](std::string_view block) { text += block; });
-  return text;
 }
 
 }  // namespace redraft::package

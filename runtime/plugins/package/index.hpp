@@ -25,6 +25,8 @@ std::string to_text(const Index& index);
 /// Throws a UsageError for an index that is past a limit or has a path that a package may not.
 Index parse_index(std::string_view text, const std::string& source);
 
+Index read_index(const std::filesystem::path& folder);
+
 /// Throws a UsageError unless `path` is plain text that stays within a plugin's folder.
 void check_path(const std::string& path, const Location& where);
 
@@ -33,7 +35,5 @@ void check_limits(size_t files, uint64_t bytes, const Location& where);
 
 /// Every file of ours starts with `format = 1`. Throws a UsageError for any other.
 void check_format(const Setting& root);
-
-std::string read_text(const std::filesystem::path& file);
 
 }  // namespace redraft::package

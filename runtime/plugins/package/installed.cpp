@@ -43,12 +43,16 @@ std::vector<Slot> slots() {
   return found;
 }
 
-Manifest read_installed(const Slot& slot) {
+void check_was_installed(const Slot& slot) {
   if (slot.version.empty() || !fs::exists(slot.folder / receipt_path)) {
     throw UsageError(
         {slot.folder},
         "this was not put here by `redraft plugin install`; move it out, and install it");
   }
+}
+
+Manifest read_installed(const Slot& slot) {
+  check_was_installed(slot);
   check_name_is_free(slot.name, {slot.folder});
   Manifest manifest = read_manifest(slot.folder / "plugin.toml");
   if (manifest.name != slot.name || manifest.version != slot.version) {
@@ -86,8 +90,7 @@ void check_name_is_free(const std::string& name, const Location& where) {
 
 Index check_unaltered(const Manifest& manifest, Effort effort) {
   constexpr uint64_t large_bytes = uint64_t{4} << 20;
-  const fs::path index_file = manifest.folder / index_path;
-  Index index = parse_index(read_text(index_file), index_file);
+  Index index = read_index(manifest.folder);
   const auto refuse = [&](const std::string& path, std::string_view change) {
     throw UsageError(
         {manifest.folder / path},

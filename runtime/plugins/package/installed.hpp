@@ -18,6 +18,9 @@ struct Slot {
 
 std::vector<Slot> slots();
 
+/// Throws a UsageError for a folder that `plugin install` did not make.
+void check_was_installed(const Slot& slot);
+
 Manifest read_installed(const Slot& slot);
 Installation read_receipt(const std::filesystem::path& folder);
 std::string to_text(const Installation& installation);

@@ -1,0 +1,25 @@
+// Turns a plugin's folder into one file.
+#pragma once
+
+#include "plugins/catalog.hpp"
+#include "plugins/package/index.hpp"
+
+namespace redraft::package {
+
+struct PackOrder {
+  std::filesystem::path folder;
+  std::filesystem::path out;  ///< Empty for a name made of the plugin's, in the working folder.
+  std::optional<std::filesystem::path> key;
+};
+
+struct Packed {
+  std::filesystem::path file;
+  Index index;
+  std::string signer;
+  std::vector<std::string> left_out;
+};
+
+/// The file appears whole or not at all. `catalog` has the bases of the plugin's rubrics.
+Packed pack(const PackOrder& order, const Catalog& catalog);
+
+}  // namespace redraft::package

@@ -1,0 +1,164 @@
+#include "plugins/package/staging.hpp"
+
+#include <fmt/format.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <cstdlib>
+#include <cstring>
+
+#include "plugins/package/archive.hpp"
+#include "plugins/package/installed.hpp"
+#include "plugins/package/platform.hpp"
+#include "plugins/package/signing.hpp"
+
+namespace redraft::package {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view scratch_prefix = ".redraft-scratch-";
+
+/// Deletes what a killed process left.
+void sweep(const fs::path& parent) {
+  const auto day_ago = fs::file_time_type::clock::now() - std::chrono::days(1);
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(parent, ignored)) {
+    const bool ours = entry.path().filename().native().starts_with(scratch_prefix);
+    if (ours && entry.last_write_time(ignored) < day_ago) {
+      fs::remove_all(entry.path(), ignored);
+    }
+  }
+}
+
+Manifest read_manifest_in(const fs::path& folder) {
+  if (!fs::is_regular_file(folder / "plugin.toml")) {
+    throw UsageError({folder}, "there is no plugin.toml here; name the plugin's own folder");
+  }
+  if (!is_inside(folder / "plugin.toml", folder)) {
+    throw UsageError({folder / "plugin.toml"}, "this link leads outside the plugin's folder");
+  }
+  Manifest manifest = read_manifest(folder / "plugin.toml");
+  if (!manifest.code().empty() && !is_inside(manifest.code(), folder)) {
+    throw UsageError(
+        manifest.library_where,
+        "this path leads outside the plugin's folder; put the file inside, and give a relative "
+        "path");
+  }
+  check_loadable(manifest);
+  if (!manifest.library.empty() && platform_of(manifest.library) == any_platform) {
+    throw UsageError(manifest.library_where, "this file is not a shared library; build it");
+  }
+  return manifest;
+}
+
+void check_selection(const Selection& selection, const fs::path& folder) {
+  if (!selection.odd.empty()) {
+    throw UsageError(
+        {folder / selection.odd.front()},
+        "a package holds only plain files, and links to its own files; replace or delete this");
+  }
+  uint64_t bytes = 0;
+  for (const std::string& path : selection.taken) {
+    check_path(path, {folder});
+    const std::string target = fs::relative(folder / path, folder);
+    if (!std::ranges::binary_search(selection.taken, target)) {
+      throw UsageError(
+          {folder / path},
+          "this link leads outside the plugin's folder, or to a file that is left out; put a copy "
+          "in its place");
+    }
+    bytes += fs::file_size(folder / path);
+  }
+  check_limits(selection.taken.size(), bytes, {folder});
+}
+
+}  // namespace
+
+Scratch::Scratch(const fs::path& parent) {
+  sweep(parent);
+  std::string pattern = parent / fmt::format("{}XXXXXX", scratch_prefix);
+  if (mkdtemp(pattern.data()) == nullptr) {
+    throw UsageError({parent}, fmt::format("cannot write here: {}", std::strerror(errno)));
+  }
+  path_ = fs::canonical(pattern);
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+void Scratch::labelled(const std::string& label, const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const UsageError& error) {
+    std::string message =
+        boost::replace_all_copy(std::string(error.what()), stage().native(), label);
+    for (const auto& entry : fs::directory_iterator(path_)) {
+      boost::replace_all(message, entry.path().native(), label);
+    }
+    throw UsageError(message);
+  }
+}
+
+std::vector<std::string> stage_folder(const fs::path& folder, const fs::path& stage) {
+  const Manifest manifest = read_manifest_in(folder);
+  const Selection selection = select_files(manifest);
+  check_selection(selection, manifest.folder);
+  const Index index{
+      manifest.name,
+      manifest.version,
+      platform_of(manifest.library),
+      describe(manifest.folder, selection.taken)};
+  for (const File& file : index.files) {
+    write_file(stage, file, [&](const BlockUser& write) {
+      read_blocks(manifest.folder / file.path, write);
+    });
+  }
+  write_text(stage, index_path, to_text(index));
+  return selection.left_out;
+}
+
+std::string stage_package(
+    const fs::path& file,
+    const fs::path& stage,
+    const std::function<void(const std::string&)>& check_signer) {
+  constexpr size_t max_signature_bytes = 1024;
+  ArchiveReader reader(file);
+  const std::optional<std::string> text = reader.take_text(index_path, max_index_bytes);
+  if (!text) {
+    throw UsageError({file}, "this is not a package; `redraft plugin pack` makes one");
+  }
+  std::string signer;
+  if (const auto signature = reader.take_text(signature_path, max_signature_bytes)) {
+    signer = verify(*text, *signature, file / signature_path);
+    write_text(stage, signature_path, *signature);
+  }
+  check_signer(signer);
+  const Index index = parse_index(*text, file / index_path);
+  check_platform(index.platform, {file});
+  write_text(stage, index_path, *text);
+  reader.extract(index.files, stage);
+  return signer;
+}
+
+Index check_staged(const fs::path& stage, bool trusted, const Catalog& catalog) {
+  Index index = read_index(stage);
+  for (const File& file : index.files) {
+    if (sha256_of(stage / file.path) != file.sha256) {
+      throw UsageError({stage / file.path}, "this file was altered: its hash is not the index's");
+    }
+  }
+  Manifest manifest = read_manifest_in(stage);
+  if (manifest.name != index.name || manifest.version != index.version) {
+    throw UsageError({stage}, "the package was altered: its index and its manifest disagree");
+  }
+  manifest.installed = Installation{.trusted = trusted};
+  for (const std::string& use : manifest.uses()) {
+    catalog.find(manifest, use);
+  }
+  return index;
+}
+
+}  // namespace redraft::package
