@@ -1,0 +1,140 @@
+// POST /chat/completions.
+#pragma once
+
+#include <redraft/sdk/http/base64.hpp>
+#include <redraft/sdk/http/chat.hpp>
+
+#include "api.hpp"
+
+namespace openai {
+
+class Chat final : public Api {
+ public:
+  using Api::Api;
+
+  http::Request write(http::Draft& draft) const override {
+    rd::Json body{{"model", option("model").text()}, {"messages", rd::Json::array()}};
+    for (const http::Message& message : http::messages_of(draft)) {
+      body["messages"].push_back({{"role", message.role}, {"content", content(message.parts)}});
+    }
+    for (const char* name : {"temperature", "top_p", "reasoning_effort"}) {
+      http::set_if_given(body, name, draft.sampling[name]);
+    }
+    if (const rd::Value& limit = draft.sampling["max_tokens"]; !limit.is_null()) {
+      body[draft.tries(old_limit_name) ? "max_tokens" : "max_completion_tokens"] = limit.integer();
+    }
+    if (draft.tries(http::seed_extra)) {
+      body["seed"] = draft.seed();
+    }
+    if (const rd::Json schema = http::reply_schema(draft); !schema.is_null()) {
+      const rd::Json format{
+          {"name", "reply"}, {"schema", schema}, {"strict", draft.tries(strictness)}};
+      body["response_format"] = {{"type", "json_schema"}, {"json_schema", format}};
+    }
+    if (http::wants(draft, "want_logprobs") && draft.tries(http::logprobs_extra)) {
+      body["logprobs"] = true;
+      body["top_logprobs"] = http::likeliest_count;
+    }
+    return post("/chat/completions", with_extra_body(std::move(body)));
+  }
+
+  /// `completion_tokens` includes the reasoning, except on servers whose total is then larger.
+  rd::Record usage(const rd::Value& reply) const override {
+    const auto count = [&](const char* name) {
+      return http::count_of(http::field_of(reply["usage"], name));
+    };
+    const int64_t input = count("prompt_tokens");
+    const int64_t output = std::max(count("completion_tokens"), count("total_tokens") - input);
+    return {{"input_tokens", input}, {"output_tokens", output}};
+  }
+
+  rd::Record read(const rd::Value& reply, std::span<const uint8_t> /*linked*/) const override {
+    if (http::list_of(reply["choices"]).empty()) {
+      throw rd::bad_input("it has no 'choices'");
+    }
+    const rd::Value& choice = reply["choices"].list().front();
+    const std::string finish = http::text_of(choice["finish_reason"]);
+    if (finish == "content_filter") {
+      throw rd::Error(RD_REFUSED, "the service's content filter stopped the reply");
+    }
+    if (finish == "abort" || finish == "error") {
+      throw rd::Error(RD_TRY_AGAIN, "the server broke off the reply");
+    }
+    const rd::Record& message = choice["message"].record();
+    if (const std::string refusal = http::text_of(message["refusal"]); !refusal.empty()) {
+      throw rd::Error(RD_REFUSED, refusal);
+    }
+    rd::Record outputs{
+        {"content", rd::List{thoughts(message) + text(message["content"])}},
+        {"finish", finish == "length" ? "length" : "stop"}};
+    if (const rd::List& places = http::list_of(choice["logprobs"]["content"]); !places.empty()) {
+      outputs.set("logprobs", logprobs(places));
+    }
+    return outputs;
+  }
+
+ private:
+  /// A server that knows only the old name ignores the new one in silence, while a model that needs
+  /// the new one says so.
+  static constexpr http::Extra old_limit_name{"max_completion_tokens", ""};
+  static constexpr http::Extra strictness{
+      "invalid schema", "cannot be held strictly to the reply's schema"};
+
+  /// A lone text goes as a string, which some chat templates need.
+  rd::Json content(const rd::List& parts) const {
+    if (parts.size() == 1 && parts.front().kind() == RD_TEXT) {
+      return parts.front().text();
+    }
+    rd::Json list = rd::Json::array();
+    for (const rd::Value& part : parts) {
+      if (part.kind() == RD_TEXT) {
+        list.push_back({{"type", "text"}, {"text", part.text()}});
+        continue;
+      }
+      rd::Json image;
+      image["url"] = "data:image/png;base64," + to_base64(part.bytes(), http::Alphabet::standard);
+      http::set_if_given(image, "detail", option("detail"));
+      list.push_back({{"type", "image_url"}, {"image_url", std::move(image)}});
+    }
+    return list;
+  }
+
+  static std::string text(const rd::Value& content) {
+    if (content.kind() != RD_LIST) {
+      return content.is_null() ? "" : content.text();
+    }
+    std::string joined;
+    for (const rd::Value& part : content.list()) {
+      joined += http::text_of(part["text"]);
+    }
+    return joined;
+  }
+
+  std::string thoughts(const rd::Record& message) const {
+    const char* name = message["reasoning_content"].is_null() ? "reasoning" : "reasoning_content";
+    return option("thoughts").boolean() ? http::think_block(http::text_of(message[name])) : "";
+  }
+
+  static rd::Record token(const rd::Value& entry) {
+    constexpr double impossible = -9999;  // OpenAI's own stand-in, as JSON has no infinity.
+    const rd::Value& logp = entry["logprob"];
+    return {
+        {"text", http::text_of(entry["token"])},
+        {"logp", logp.is_null() ? impossible : logp.number()}};
+  }
+
+  static rd::List logprobs(const rd::List& places) {
+    rd::List tokens;
+    for (const rd::Value& place : places) {
+      rd::List likeliest;
+      std::ranges::transform(
+          http::list_of(place["top_logprobs"]), std::back_inserter(likeliest), token);
+      rd::Record chosen = token(place);
+      chosen.set("likeliest", std::move(likeliest));
+      tokens.emplace_back(std::move(chosen));
+    }
+    return tokens;
+  }
+};
+
+}  // namespace openai

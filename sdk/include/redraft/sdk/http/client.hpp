@@ -1,0 +1,199 @@
+// A component that answers its items by calling a service:
+//
+//   class Chat final : public rd::http::Api { ... };
+//   RD_PLUGIN(rd::component<rd::http::Client<Chat>>("chat"))
+//
+// Its manifest says `remote = true`, and has the options that docs/hosted.md lists for all.
+// Link libcurl, libvips and nlohmann_json, and libsodium for base64.hpp.
+#pragma once
+
+#include <future>
+#include <list>
+#include <redraft/sdk/http/service.hpp>
+#include <thread>
+
+namespace rd::http {
+
+namespace detail {
+
+using Clock = std::chrono::steady_clock;
+using Time = std::chrono::time_point<Clock, Seconds>;
+
+/// What outlasts a call.
+struct Session {
+  Session(const Setup& setup, std::unique_ptr<const Api> api)
+      : service(setup.options, std::move(api)),
+        pictures(setup.options),
+        transfers(
+            Seconds(setup.options["timeout"].number()),
+            static_cast<size_t>(setup.options["max_reply_mb"].number() * 1e6)),
+        most_writers(std::max(setup.threads, 1)) {
+    if (const Value& rate = setup.options["requests_per_minute"]; !rate.is_null()) {
+      spacing = Seconds(60 / rate.number());
+    }
+  }
+
+  Service service;
+  Pictures pictures;
+  Transfers transfers;
+  int most_writers;
+  Seconds spacing{};
+  Time next_send;
+};
+
+/// One call. Requests are written on other threads, since encoding a picture takes long enough to
+/// hold up replies that have arrived; all else happens on the caller's.
+class Flight {
+ public:
+  Flight(Session& session, Call& call) : session_(session), call_(call) {}
+
+  Flight(const Flight&) = delete;
+  Flight& operator=(const Flight&) = delete;
+
+  ~Flight() {
+    slots_.clear();
+    session_.pictures.forget();
+  }
+
+  void run() {
+    for (pull(); !is_over(); pull()) {
+      session_.transfers.advance(send_what_is_due());
+      for (auto slot = slots_.begin(); slot != slots_.end();) {
+        slot = tend(*slot) ? slots_.erase(slot) : std::next(slot);
+      }
+      throw_if_cancelled();
+    }
+    if (fatal_) {
+      throw Error(*fatal_);
+    }
+  }
+
+ private:
+  /// It is being written, or is under way, or else waits until `due`.
+  struct Slot {
+    bool is_being_written() const { return written.valid(); }
+    bool is_waiting() const { return !is_being_written() && !transfer; }
+    bool is_paid() const { return !job.reply.is_null(); }
+
+    Job job;
+    Time due;
+    std::future<Request> written;
+    std::jthread writer;
+    std::unique_ptr<Transfer> transfer;
+  };
+
+  bool is_over() const {
+    if (!fatal_) {
+      return slots_.empty();
+    }
+    const auto may_land = [](const Slot& slot) { return slot.transfer || slot.is_paid(); };
+    return Clock::now() > last_chance_ || std::ranges::none_of(slots_, may_land);
+  }
+
+  /// Takes items only as fast as they can be sent, so that few are held when the host stops them.
+  void pull() {
+    const Time now = Clock::now();
+    auto unsent = std::ranges::count_if(slots_, [&](const Slot& slot) {
+      return slot.is_being_written() || (slot.is_waiting() && slot.due <= now);
+    });
+    for (; !fatal_ && unsent < session_.most_writers; ++unsent) {
+      std::optional<Item> item = call_.next();
+      if (!item) {
+        return;
+      }
+      write(slots_.emplace_back(
+          session_.service.begin(std::move(*item), call_.sampling(), session_.pictures)));
+    }
+  }
+
+  void write(Slot& slot) {
+    std::packaged_task<Request()> task(
+        [&] { return session_.service.api().write(slot.job.draft); });
+    slot.written = task.get_future();
+    slot.writer = std::jthread([this, task = std::move(task)]() mutable {
+      task();
+      session_.transfers.wake();
+    });
+  }
+
+  /// Returns how long there is nothing more to do.
+  Seconds send_what_is_due() {
+    Seconds idle(0.05);  // Cancellation is polled.
+    const Time now = Clock::now();
+    for (Slot& slot : slots_) {
+      if (!slot.is_waiting() || (fatal_ && !slot.is_paid())) {
+        continue;
+      }
+      const Time due = slot.is_paid() ? slot.due : std::max(slot.due, session_.next_send);
+      if (due <= now) {
+        slot.transfer = session_.transfers.start(slot.job.request);
+        session_.next_send = slot.is_paid() ? session_.next_send : now + session_.spacing;
+      }
+      idle = std::clamp<Seconds>(due - now, {}, idle);
+    }
+    return idle;
+  }
+
+  /// Returns whether the slot is finished with.
+  bool tend(Slot& slot) {
+    try {
+      if (slot.is_being_written() &&
+          slot.written.wait_for(Seconds()) == std::future_status::ready) {
+        slot.writer.join();
+        slot.job.request = slot.written.get();
+      }
+      return slot.transfer && slot.transfer->is_done() && receive(slot);
+    } catch (const Error& error) {
+      fail(slot.job, error);
+      return true;
+    }
+  }
+
+  bool receive(Slot& slot) {
+    const Response response = std::exchange(slot.transfer, nullptr)->take_response();
+    const Step step = session_.service.receive(slot.job, response);
+    if (const auto* outputs = std::get_if<Record>(&step)) {
+      call_.emit(slot.job.draft.item, session_.service.with_usage(slot.job, *outputs));
+      return true;
+    }
+    if (const auto* send = std::get_if<Send>(&step)) {
+      slot.due = Clock::now() + send->wait;
+    } else {
+      write(slot);
+    }
+    return false;
+  }
+
+  void fail(const Job& job, const Error& error) {
+    constexpr Seconds time_to_land(5);
+    const Error clean(error.status(), session_.service.api().endpoint().printable(error.what()));
+    if (error.status() != RD_FATAL) {
+      call_.fail(job.draft.item, clean, session_.service.with_usage(job));
+    } else if (!fatal_) {
+      fatal_ = clean;
+      last_chance_ = Clock::now() + time_to_land;  // Replies under way are paid for.
+    }
+  }
+
+  Session& session_;
+  Call& call_;
+  std::list<Slot> slots_;
+  std::optional<Error> fatal_;
+  Time last_chance_;
+};
+
+}  // namespace detail
+
+/// `Format` is constructed from the options.
+template <std::derived_from<Api> Format>
+class Client final : public Component {
+ public:
+  explicit Client(const Setup& setup) : session_(setup, std::make_unique<Format>(setup.options)) {}
+
+  void call(Call& call) override { detail::Flight(session_, call).run(); }
+
+ private:
+  detail::Session session_;
+};
+
+}  // namespace rd::http
