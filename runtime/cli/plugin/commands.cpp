@@ -23,6 +23,8 @@ ExitStatus plugin(const Words& words) {
   const std::vector<Subcommand> subcommands{
       {"list", "list the components, and the plugins that offer them", plugin_list},
       {"show", "show a plugin's or a component's ports and options", plugin_show},
+      {"new", "start a plugin from a template", plugin_new},
+      {"test", "check a plugin against the rules and its own examples", plugin_test},
       {"keygen", "make a key for signing packages", plugin_keygen},
       {"pack", "turn a plugin's folder into one file", plugin_pack},
       {"install", "install from a package, a folder, a URL or a git repository", plugin_install},

@@ -7,6 +7,8 @@ namespace redraft::cli {
 
 ExitStatus plugin_list(const Words& words);
 ExitStatus plugin_show(const Words& words);
+ExitStatus plugin_new(const Words& words);
+ExitStatus plugin_test(const Words& words);
 ExitStatus plugin_keygen(const Words& words);
 ExitStatus plugin_pack(const Words& words);
 ExitStatus plugin_install(const Words& words);

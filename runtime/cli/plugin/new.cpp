@@ -1,0 +1,196 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <fstream>
+#include <redraft/cxx/suggest.hpp>
+
+#include "cli/arguments.hpp"
+#include "cli/plugin/commands.hpp"
+#include "plugins/home.hpp"
+#include "plugins/package/names.hpp"
+#include "store/files.hpp"
+
+namespace redraft::cli {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+const Location command{"redraft plugin new"};
+
+struct Language {
+  std::string name;
+  std::string source;  ///< The role's file that holds the plugin's substance.
+  std::string cmake;   ///< Its name in CMake, when it is compiled.
+};
+
+struct Project {
+  std::string name;
+  std::string role;
+  Language language;
+
+  bool is_rubric() const { return language.name == "rubric"; }
+  bool is_compiled() const { return !language.cmake.empty(); }
+
+  fs::path templates() const {
+    return own_folder() / "templates" / (is_rubric() ? "rubrics" : "roles") / role;
+  }
+};
+
+std::string read_template(const fs::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) {
+    throw std::runtime_error("cannot read " + file.string() + "; install redraft again");
+  }
+  return {std::istreambuf_iterator<char>(stream), {}};
+}
+
+std::string manifest(const Project& project) {
+  std::string text = fmt::format("name = \"{}\"\nversion = \"0.1.0\"\n", project.name);
+  if (project.is_compiled()) {
+    text += fmt::format("abi = {}\nlibrary = \"lib{}.so\"\n", RD_ABI_MAJOR, project.name);
+  } else if (!project.is_rubric()) {
+    text += fmt::format("python = \"{}\"\n", project.language.source);
+  }
+  return text + read_template(project.templates() / "manifest.toml");
+}
+
+/// Each file's content by its name.
+std::map<std::string, std::string> files_of(const Project& project) {
+  const fs::path shared = own_folder() / "templates";
+  const std::string& source = project.language.source;
+  std::map<std::string, std::string> files{
+      {"plugin.toml", manifest(project)},
+      {"examples.toml", read_template(project.templates() / "examples.toml")},
+      {source, read_template(project.templates() / source)}};
+  for (const fs::directory_entry& picture : fs::directory_iterator(shared / "pictures")) {
+    const std::string name = picture.path().filename();
+    if (files["examples.toml"].find(name) != std::string::npos) {
+      files[name] = read_template(picture);
+    }
+  }
+  if (project.is_compiled()) {
+    std::string& build = files["CMakeLists.txt"] = read_template(shared / "CMakeLists.txt.in");
+    boost::replace_all(build, "@name@", project.name);
+    boost::replace_all(build, "@language@", project.language.cmake);
+    boost::replace_all(build, "@source@", source);
+    boost::replace_all(build, "@prefix@", own_folder().parent_path().parent_path().string());
+  }
+  return files;
+}
+
+std::string chosen(const Arguments& arguments, const std::string& flag, const Words& choices) {
+  if (!arguments.has(flag)) {
+    throw UsageError(command, fmt::format("give --{}, one of {}", flag, fmt::join(choices, ", ")));
+  }
+  std::string word = arguments.all(flag).front();
+  if (std::ranges::find(choices, word) == choices.end()) {
+    const std::string hint = rd::did_you_mean(word, choices);
+    throw UsageError(command, fmt::format("unknown {} '{}'{}", flag, word, hint));
+  }
+  return word;
+}
+
+std::string name_for(const Arguments& arguments, const fs::path& folder) {
+  const fs::path whole = fs::weakly_canonical(fs::absolute(folder) / "plugin.toml");
+  std::string name = arguments.has("name") ? arguments.all("name").front()
+                                           : whole.parent_path().filename().string();
+  if (!package::is_name(name)) {
+    throw UsageError(
+        command,
+        fmt::format("'{}' cannot name a plugin; give --name, with {}", name, package::name_rule));
+  }
+  if (fs::exists(own_folder() / "plugins" / name)) {
+    throw UsageError(command, fmt::format("redraft has a plugin '{}'; give another --name", name));
+  }
+  return name;
+}
+
+void check_rubric_role(const Project& project) {
+  if (fs::exists(project.templates())) {
+    return;
+  }
+  Words prompted = names_of(roles());
+  std::erase_if(prompted, [&](const std::string& role) {
+    return !fs::exists(project.templates().replace_filename(role));
+  });
+  throw UsageError(
+      command,
+      fmt::format(
+          "a rubric is a prompt for a chat model, so its role is one of {}; write the {} in c, cpp "
+          "or python",
+          fmt::join(prompted, ", "),
+          project.role));
+}
+
+std::string for_shell(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("_-./").find(letter) != std::string::npos;
+  };
+  const bool plain = std::ranges::all_of(word, is_plain);
+  return plain ? word : "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
+}
+
+void print_next_steps(const Project& project, const fs::path& folder) {
+  const std::string where = for_shell(folder);
+  fmt::print("Edit {} and plugin.toml, then:\n\n", project.language.source);
+  if (project.is_compiled()) {
+    const std::string build = for_shell(folder / "build");
+    fmt::print("  cmake -S {0} -B {1} && cmake --build {1}\n", where, build);
+  }
+  fmt::print(
+      "  redraft plugin test {0}\n"
+      "  redraft plugin show {1} --plugin-path {0}\n\n"
+      "A config names it as use = \"{1}/{2}\", and `redraft run` takes the same --plugin-path.\n",
+      where,
+      project.name,
+      project.role);
+}
+
+}  // namespace
+
+ExitStatus plugin_new(const Words& words) {
+  const std::vector<Language> languages{
+      {"c", "plugin.c", "C"},
+      {"cpp", "plugin.cpp", "CXX"},
+      {"python", "plugin.py"},
+      {"rubric", "prompt.txt"}};
+  const std::string role_help = fmt::format("one of {}", fmt::join(names_of(roles()), ", "));
+  const auto arguments = Arguments::parse(
+      words,
+      "plugin new",
+      {"DIR"},
+      {{"role", "ROLE", role_help.c_str()},
+       {"language", "LANGUAGE", "c, cpp, python, or rubric for a prompt with no code"},
+       {"name", "NAME", "the plugin's name; by default the folder's"}});
+  if (!arguments) {
+    return done;
+  }
+  const fs::path folder = arguments->operand(0);
+  if (folder.empty() || (fs::exists(folder) && !fs::is_directory(folder))) {
+    throw UsageError(command, fmt::format("'{}' is not a folder", folder.string()));
+  }
+  const std::string role = chosen(*arguments, "role", names_of(roles()));
+  const std::string language = chosen(*arguments, "language", names_of(languages));
+  const Project project{name_for(*arguments, folder), role, *find_named(languages, language)};
+  if (project.is_rubric()) {
+    check_rubric_role(project);
+  }
+
+  const auto files = files_of(project);
+  for (const auto& [name, content] : files) {
+    if (fs::exists(fs::symlink_status(folder / name))) {
+      throw UsageError({folder / name}, "this exists, so nothing was written; name a new folder");
+    }
+  }
+  fs::create_directories(folder);
+  for (const auto& [name, content] : files) {
+    write_whole(folder / name, content);
+    fmt::print("wrote {}\n", (folder / name).string());
+  }
+  print_next_steps(project, folder);
+  return done;
+}
+
+}  // namespace redraft::cli

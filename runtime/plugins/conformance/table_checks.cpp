@@ -1,0 +1,167 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <redraft/cxx/marshal.hpp>
+
+#include "plugins/conformance/checks.hpp"
+#include "plugins/policy.hpp"
+
+namespace redraft::conformance {
+
+namespace {
+
+bool has_table(const Instance& instance, const char* id) {
+  try {
+    instance.table<rd_source>(id);
+    return true;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
+void expect_table(const Instance& instance, const char* id, bool promised, const char* key) {
+  if (has_table(instance, id) != promised) {
+    fail(
+        promised ? fmt::format("the manifest has {}, but the code lacks {}", key, id)
+                 : fmt::format("the code has {}, but the manifest lacks {}", id, key));
+  }
+}
+
+void check_source(Instance& instance) {
+  const auto table = instance.table<rd_source>(RD_SOURCE_ID);
+  if (table.describe == nullptr) {
+    fail(RD_SOURCE_ID " lacks `describe`");
+  }
+  const Record description = rd::receive([&](const rd_sink* sink, const rd_error* error) {
+    return instance.enter([&](void* self) { return table.describe(self, sink, error); });
+  });
+  const Value& count = description["count"];
+  if (count.kind() != RD_INTEGER || count.integer() < 0) {
+    fail(fmt::format("`describe` gave {} as the count", brief(count)));
+  }
+}
+
+void check_weights(Instance& instance) {
+  const auto table = instance.table<rd_weights>(RD_WEIGHTS_ID);
+  if (table.digest == nullptr) {
+    fail(RD_WEIGHTS_ID " lacks `digest`");
+  }
+  const auto ask = [&] {
+    return rd::receive([&](const rd_sink* sink, const rd_error* error) {
+      return instance.enter([&](void* self) { return table.digest(self, 0, sink, error); });
+    });
+  };
+  const Record first = ask();
+  if (first["digest"].kind() != RD_TEXT || first != ask()) {
+    fail("`digest` must give a text, and the same one while the weights stay the same");
+  }
+}
+
+/// The trial's inputs with the rollouts drawn for them, as `train` takes them.
+std::vector<Request> draw_rollouts(Subject& subject, const Trial& trial) {
+  const std::vector<Result> drawn =
+      subject.call(Function::call, trial.requests, {}, RD_CALL_ROLLOUTS);
+  std::vector<Request> items;
+  for (size_t i = 0; i < drawn.size(); ++i) {
+    if (!drawn[i].ok()) {
+      continue;
+    }
+    const Value& rollout = drawn[i].output["rollout"];
+    if (rollout["logp"].kind() != RD_LIST || rollout["version"].kind() != RD_INTEGER) {
+      fail("under RD_CALL_ROLLOUTS, an output needs a 'rollout' with 'logp' and 'version'");
+    }
+    items.push_back(trial.requests[i]);
+    items.back().input = {{"input", trial.requests[i].input}, {"rollout", rollout}};
+  }
+  if (items.empty()) {
+    skip("no input gave a rollout; add an example to examples.toml");
+  }
+  return items;
+}
+
+/// Trains towards every rollout, and gives the `logp` that was reported for each.
+Record train(Policy& policy, const std::vector<Request>& items, const Record& sampling) {
+  std::vector<List> reports(items.size());
+  const auto weigh = [&](size_t position, const rd_steps& steps) {
+    const std::vector<double> logp(steps.logp, steps.logp + steps.count);
+    reports[position].emplace_back(List(logp.begin(), logp.end()));
+    std::fill_n(steps.logp_weight, steps.count, -1.0F);
+  };
+  const std::vector<Result> results = policy.train(items, sampling, 0, weigh);
+  Record scored;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!results[i].ok()) {
+      fail(fmt::format("`train` failed on {}: {}", items[i].id, results[i].message));
+    }
+    if (reports[i].size() != 1) {
+      fail(fmt::format("`train` weighed {} {} times", items[i].id, reports[i].size()));
+    }
+    scored.set(items[i].id, reports[i].front());
+  }
+  return scored;
+}
+
+void expect_logp(const Record& expected, const Record& actual, const char* when) {
+  constexpr Tolerance half_precision{0.05};
+  const std::string found = difference(expected, actual, half_precision);
+  if (!found.empty()) {
+    fail(fmt::format("{}, the logp of {}", when, found));
+  }
+}
+
+}  // namespace
+
+void check_tables(Subject& subject) {
+  Instance& instance = subject.instance();
+  const ComponentSpec& component = subject.component();
+  expect_table(instance, RD_PROMPTED_ID, component.prompted, "`prompted = true`");
+  expect_table(instance, RD_POLICY_ID, component.trainable, "`trainable = true`");
+  expect_table(instance, RD_SOURCE_ID, component.role == "source", "`role = \"source\"`");
+  if (component.prompted) {
+    const auto table = instance.table<rd_prompted>(RD_PROMPTED_ID);
+    if (table.ask == nullptr || table.read == nullptr) {
+      fail(RD_PROMPTED_ID " lacks `ask` or `read`");
+    }
+  }
+  if (component.trainable) {
+    const Policy complete(instance);
+  }
+  if (component.role == "source") {
+    check_source(instance);
+  }
+  if (has_table(instance, RD_WEIGHTS_ID)) {
+    check_weights(instance);
+  }
+}
+
+void check_unknown_tables(Subject& subject) {
+  for (const char* id :
+       {"", "no.such.table/1", RD_POLICY_ID "000", RD_PROMPTED_ID "000", RD_SOURCE_ID "000"}) {
+    if (has_table(subject.instance(), id)) {
+      fail(fmt::format("it gave a table for '{}'", id));
+    }
+  }
+}
+
+void check_policy(Subject& subject, const Trial& trial, const std::filesystem::path& scratch) {
+  Policy policy(subject.instance());
+  policy.begin(false);
+  const std::vector<Request> items = draw_rollouts(subject, trial);
+  const Record sampling = subject.instance().choice().sampling({}, true);
+  Record drawn;
+  for (const Request& item : items) {
+    drawn.set(item.id, item.input["rollout"]["logp"]);
+  }
+  std::filesystem::create_directories(scratch);
+  policy.save(scratch);
+  expect_logp(drawn, train(policy, items, sampling), "before any step");
+
+  const double norm = policy.step({sizeof(rd_update), 1, 1, 0.1, 0.9, 0.999, 1e-8, 0});
+  if (!std::isfinite(norm) || norm <= 0) {
+    fail(fmt::format("the gradient's norm is {}", norm));
+  }
+  policy.load(scratch);
+  expect_logp(drawn, train(policy, items, sampling), "after `save`, a step and `load`");
+}
+
+}  // namespace redraft::conformance
