@@ -1,4 +1,4 @@
-/* A reward plugin in plain C. From this folder:
+/* A reward plugin that uses nothing but the ABI. Build it with CMake or, from this folder:
  *
  *   cc -std=c11 -shared -fPIC -I ../../plugin_api brevity.c -o libbrevity.so
  *
@@ -12,9 +12,9 @@ typedef struct brevity {
 } brevity;
 
 static rd_status create(const rd_setup* setup, void** self, const rd_error* error) {
-  (void)error;
   brevity* made = malloc(sizeof(brevity));
   if (made == NULL) {
+    error->report(error, (rd_text)RD_TEXT("out of memory"), (rd_text)RD_TEXT(""));
     return RD_OUT_OF_MEMORY;
   }
   made->limit = rd_find(setup->options, "limit")->as.integer;

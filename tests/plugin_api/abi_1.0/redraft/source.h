@@ -1,0 +1,19 @@
+/* Data sets. A source's `call` takes {index: integer} and gives that item's fields. The same index
+ * always gives the same item, whatever the item's seed. */
+#ifndef REDRAFT_SOURCE_H
+#define REDRAFT_SOURCE_H
+
+#include "value.h"
+
+#define RD_SOURCE_ID "redraft.source/1"
+
+typedef struct rd_source {
+  size_t struct_size;
+
+  /* Puts {count: integer, fields: record}. `fields` maps each field that some item has to the name
+   * of its type, as manifests spell it; it may be left out when the manifest lists the outputs.
+   * [any thread; one function at a time for each instance] */
+  rd_status (*describe)(void* self, const rd_sink* sink, const rd_error* error);
+} rd_source;
+
+#endif
