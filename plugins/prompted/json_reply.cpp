@@ -9,8 +9,11 @@ namespace prompted {
 namespace {
 
 constexpr int max_depth = 32;
-constexpr std::string_view think_start = "<think>";
-constexpr std::string_view think_end = "</think>";
+constexpr std::string_view blanks = " \t\r\n";
+
+/// The marks that open and close a think block.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 2> think_marks{
+    {{"<think>", "</think>"}, {"<thinking>", "</thinking>"}}};
 
 bool is_quote(char letter) {
   return letter == '"' || letter == '\'';
@@ -92,7 +95,7 @@ bool starts_object(std::string_view text) {
   if (!text.starts_with('{')) {
     return false;
   }
-  const size_t next = text.find_first_not_of(" \t\r\n", 1);
+  const size_t next = text.find_first_not_of(blanks, 1);
   return next != std::string_view::npos && is_quote(text[next]);
 }
 
@@ -103,35 +106,95 @@ bool mentions(const std::string& json, const std::string& key) {
          text.find("true|false") == std::string::npos;
 }
 
+/// Moves past the think block or the closing mark that `reply` starts with, if it does.
+bool skip_thought(std::string_view& reply, ReplyParts& parts) {
+  for (const auto& [start, end] : think_marks) {
+    if (reply.starts_with(start)) {
+      reply.remove_prefix(std::min(reply.find(end), reply.size()));
+      return true;
+    }
+    if (reply.starts_with(end)) {
+      parts = {};  // All before it was a draft, even when the chat format wrote the opening mark.
+      reply.remove_prefix(end.size());
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Moves past the object that `reply` starts with, if it does and the object has one of `keys`.
+bool take_answer(std::string_view& reply, const std::vector<std::string>& keys, ReplyParts& parts) {
+  if (!starts_object(reply)) {
+    return false;
+  }
+  std::string_view after = reply;
+  const std::string json = take_object(after);
+  const std::optional<rd::Record> object = parse_object(json);
+  for (const std::string& key : keys) {
+    parts.broken |= !object && mentions(json, key);
+    if (object && object->find(key) != nullptr) {
+      parts.objects.push_back({*object, reply.substr(0, reply.size() - after.size())});
+      parts.prose += '\n';
+      reply = after;
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
-std::vector<rd::Record> find_objects(std::string_view reply, const std::string& key) {
-  std::vector<rd::Record> objects;
-  bool broken = false;
+ReplyParts split_reply(std::string_view reply, const std::vector<std::string>& keys) {
+  ReplyParts parts;
   while (!reply.empty()) {
-    std::string_view rest = reply.substr(1);
-    if (reply.starts_with(think_start)) {
-      rest = reply.substr(std::min(reply.find(think_end), reply.size()));
-    } else if (reply.starts_with(think_end)) {
-      // All before it was a draft, even when the chat format wrote the opening mark.
-      objects.clear();
-      broken = false;
-    } else if (starts_object(reply)) {
-      std::string_view after = reply;
-      const std::string json = take_object(after);
-      const std::optional<rd::Record> object = parse_object(json);
-      broken |= !object && mentions(json, key);
-      if (object && object->find(key) != nullptr) {
-        objects.push_back(*object);
-        rest = after;
-      }
+    if (!skip_thought(reply, parts) && !take_answer(reply, keys, parts)) {
+      parts.prose += reply.front();
+      reply.remove_prefix(1);
     }
-    reply = rest;
   }
-  if (broken) {
-    throw unreadable("the reply's object with \"" + key + "\" is not valid JSON");
+  return parts;
+}
+
+std::string_view ReplyObject::after_key(const std::string& key) const {
+  std::string_view rest = source;
+  int depth = 0;
+  while (!rest.empty()) {
+    if (is_quote(rest.front())) {
+      std::string name;
+      take_string(rest, name);
+      if (depth == 1 && lower_case(name) == '"' + key + '"' && trim(rest).starts_with(':')) {
+        break;
+      }
+    } else {
+      depth += rest.front() == '{' ? 1 : 0;
+      depth -= rest.front() == '}' ? 1 : 0;
+      rest.remove_prefix(1);
+    }
   }
-  return objects;
+  return rest;
+}
+
+std::string remarks(const rd::Value& value) {
+  if (value.kind() != RD_LIST) {
+    return value.kind() == RD_TEXT ? value.text() : "";
+  }
+  std::string text;
+  for (const rd::Value& remark : value.list()) {
+    text += (text.empty() ? "" : "\n") + remarks(remark);
+  }
+  return text;
+}
+
+std::string object_schema(const rd::Record& properties) {
+  rd::List names;
+  for (const auto& [name, schema] : properties) {
+    names.emplace_back(name);
+  }
+  return json_text(
+      {{"type", "object"},
+       {"properties", properties},
+       {"required", std::move(names)},
+       {"additionalProperties", false}});
 }
 
 std::string json_text(const rd::Record& record) {

@@ -1,7 +1,12 @@
 #include <redraft/sdk/plugin.hpp>
 
+#include "editor.hpp"
+#include "judge.hpp"
 #include "thinker.hpp"
 #include "verifier.hpp"
 
 RD_PLUGIN(
-    rd::component<prompted::Thinker>("thinker"), rd::component<prompted::Verifier>("verifier"))
+    rd::component<prompted::Thinker>("thinker"),
+    rd::component<prompted::Verifier>("verifier"),
+    rd::component<prompted::Judge>("judge"),
+    rd::component<prompted::Editor>("editor"))

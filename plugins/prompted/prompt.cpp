@@ -6,33 +6,13 @@
 namespace prompted {
 namespace {
 
-std::string read_template_file(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path)) {
-    throw rd::bad_option("template_file", "cannot read the file " + path);
-  }
-  std::string text{std::istreambuf_iterator<char>(file), {}};
-  // The same prompt, whichever editor saved it.
-  std::erase(text, '\r');
-  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) {
-    text.erase(0, mark.size());
-  }
+bool is_text(const std::string& bytes) {
   try {
-    static_cast<void>(rd::Json(text).dump());
+    static_cast<void>(rd::Json(bytes).dump());
   } catch (const rd::Json::type_error&) {
-    throw rd::bad_option("template_file", path + " is not UTF-8 text; save it as UTF-8");
+    return false;
   }
-  return std::string(trim(text));
-}
-
-void add_images(const rd::Value& value, rd::List& content) {
-  if (value.kind() == RD_IMAGE) {
-    content.push_back(value);
-  } else if (value.kind() == RD_LIST) {
-    for (const rd::Value& element : value.list()) {
-      add_images(element, content);
-    }
-  }
+  return bytes.find('\0') == std::string::npos;  // UTF-16 with no mark is otherwise valid UTF-8.
 }
 
 rd::Record message(const char* role, rd::List content) {
@@ -41,34 +21,46 @@ rd::Record message(const char* role, rd::List content) {
 
 }  // namespace
 
-Prompt::Prompt(const rd::Record& options, std::vector<std::string> ports, rd::Record constants)
+Prompt::Prompt(
+    const rd::Record& options,
+    std::vector<std::string> ports,
+    rd::Record constants,
+    const std::string& blame_prefix)
     : constants_(std::move(constants)), system_(options["system"]) {
+  ports.emplace_back("pictures");
   for (const auto& [name, value] : constants_) {
     ports.push_back(name);
   }
   const rd::Value& file = options["template_file"];
-  template_ = std::make_unique<const rd::Template>(
-      file.is_null() ? "template" : "template_file",
-      file.is_null() ? options["template"].text() : read_template_file(file.text()),
+  const std::string option = blame_prefix + (file.is_null() ? "template" : "template_file");
+  template_ = std::make_shared<const rd::Template>(
+      option,
+      file.is_null() ? options["template"].text() : read_text_file(option, file.text()),
       std::move(ports),
       options["variables"]);
 }
 
-Prompt::~Prompt() = default;
-
 rd::Record Prompt::request(const rd::Record& input) const {
-  rd::Record values = constants_;
+  std::vector<rd::Record::Field> fields(input.begin(), input.end());
+  std::ranges::stable_sort(fields, {}, [](const rd::Record::Field& field) {
+    return std::pair(field.first != "images", field.first == "output");
+  });
   rd::List content;
-  add_images(input["images"], content);
+  rd::List sources;
+  for (const auto& [name, value] : fields) {
+    std::ranges::move(pictures_in(value), std::back_inserter(content));
+    sources.resize(content.size(), name);
+  }
+
+  rd::Record values = constants_;
+  values.set("pictures", std::move(sources));
   for (const auto& [name, value] : input) {
     values.set(name, value);
-    if (name != "images" && name != "output") {
-      add_images(value, content);
-    }
   }
-  add_images(input["output"], content);
-  if (input["images"].is_null()) {
-    values.set("images", rd::List{});
+  for (const char* list : {"images", "references"}) {
+    if (input[list].is_null()) {
+      values.set(list, rd::List{});
+    }
   }
   content.emplace_back(template_->render(values));
 
@@ -78,6 +70,35 @@ rd::Record Prompt::request(const rd::Record& input) const {
   }
   messages.emplace_back(message("user", std::move(content)));
   return {{"messages", std::move(messages)}};
+}
+
+std::string read_text_file(const std::string& option, const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file || std::filesystem::is_directory(path)) {
+    throw rd::bad_option(option, "cannot read the file " + path);
+  }
+  std::string text{std::istreambuf_iterator<char>(file), {}};
+  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at)) {
+    text.replace(at, text[at + 1] == '\n' ? 2 : 1, "\n");
+  }
+  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) {
+    text.erase(0, mark.size());
+  }
+  if (!is_text(text)) {
+    throw rd::bad_option(option, path + " is not UTF-8 text; save it as UTF-8");
+  }
+  return std::string(trim(text));
+}
+
+rd::List pictures_in(const rd::Value& value) {
+  if (value.kind() != RD_LIST) {
+    return value.kind() == RD_IMAGE ? rd::List{value} : rd::List{};
+  }
+  rd::List pictures;
+  for (const rd::Value& element : value.list()) {
+    std::ranges::move(pictures_in(element), std::back_inserter(pictures));
+  }
+  return pictures;
 }
 
 std::string reply_text(const rd::Value& reply) {

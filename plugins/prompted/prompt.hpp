@@ -12,9 +12,13 @@ namespace prompted {
 /// Reads the options `template`, `template_file`, `variables` and `system`.
 class Prompt {
  public:
-  /// The template may read the inputs called `ports`, and the fields of `constants`.
-  Prompt(const rd::Record& options, std::vector<std::string> ports, rd::Record constants = {});
-  ~Prompt();
+  /// The template may read the inputs called `ports`, the fields of `constants`, and `pictures`.
+  /// A fault in it is blamed on its option's name with `blame_prefix` before it.
+  Prompt(
+      const rd::Record& options,
+      std::vector<std::string> ports,
+      rd::Record constants = {},
+      const std::string& blame_prefix = "");
 
   /// Every image among the inputs, with `images` first and `output` last, and then the text.
   rd::Record request(const rd::Record& input) const;
@@ -22,8 +26,14 @@ class Prompt {
  private:
   rd::Record constants_;
   rd::Value system_;
-  std::unique_ptr<const rd::Template> template_;
+  std::shared_ptr<const rd::Template> template_;
 };
+
+/// The same text, whichever editor saved the file. Blames `option` when it is not UTF-8 text.
+std::string read_text_file(const std::string& option, const std::string& path);
+
+/// The image, or those in a list.
+rd::List pictures_in(const rd::Value& value);
 
 std::string reply_text(const rd::Value& reply);
 rd::Record text_reply(std::string text);

@@ -16,6 +16,7 @@ class Verifier : public rd::Prompted {
   rd::List write(const rd::Record& input, const rd::Record& target) const override;
 
  private:
+  size_t votes_;
   Prompt prompt_;
 };
 

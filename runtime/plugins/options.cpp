@@ -1,10 +1,47 @@
 #include "plugins/options.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace redraft {
 
 namespace {
+
+Option parse_option(const Setting& table);
+
+/// The elements of the list at `key`, if there is one.
+std::vector<std::string> texts_at(const Setting& table, std::string_view key) {
+  std::vector<std::string> texts;
+  if (const Setting* list = table.find(key)) {
+    std::ranges::transform(list->elements(), std::back_inserter(texts), &Setting::text);
+  }
+  return texts;
+}
+
+/// Reads what an option of the type `record` says about its keys.
+void parse_keys(const Setting& table, Option& option) {
+  for (const char* key : {"values", "shorthand", "one_of", "names_outputs"}) {
+    if (table.find(key) != nullptr && option.type != "record") {
+      table.at(key).fail(fmt::format("'{}' is only for an option of the type record", key));
+    }
+  }
+  option.options = parse_options(table.table_or_empty("options"));
+  if (const Setting* values = table.find("values")) {
+    if (!option.options.empty()) {
+      values->fail("a record has either fixed keys, in 'options', or free keys, in 'values'");
+    }
+    option.values.emplace_back(parse_option(*values)).name = "*";
+  }
+  if (const Setting* key = table.find("shorthand")) {
+    option.shorthand = key->choice("key", names_of(option.options));
+  }
+  if (const Setting* keys = table.find("one_of")) {
+    for (const Setting& key : keys->elements()) {
+      option.one_of.push_back(key.choice("key", names_of(option.options)));
+    }
+  }
+  option.names_outputs = texts_at(table, "names_outputs");
+}
 
 Option parse_option(const Setting& table) {
   table.allow_only(
@@ -17,7 +54,12 @@ Option parse_option(const Setting& table) {
        "max",
        "choices",
        "options",
+       "values",
+       "shorthand",
+       "one_of",
        "names_inputs",
+       "names_outputs",
+       "adds_inputs",
        "sampling",
        "rollout_default",
        "operational"});
@@ -29,15 +71,17 @@ Option parse_option(const Setting& table) {
   option.sampling = table.boolean_or("sampling", false);
   option.names_inputs = table.boolean_or("names_inputs", false);
   option.operational = table.boolean_or("operational", false);
-  option.options = parse_options(table.table_or_empty("options"));
+  option.adds_inputs = table.boolean_or("adds_inputs", false);
+  if (option.adds_inputs && option.type != "list<text>") {
+    table.at("adds_inputs").fail("'adds_inputs' is only for an option of the type list<text>");
+  }
+  option.choices = texts_at(table, "choices");
+  parse_keys(table, option);
   if (const Setting* min = table.find("min")) {
     option.min = min->real();
   }
   if (const Setting* max = table.find("max")) {
     option.max = max->real();
-  }
-  if (const Setting* choices = table.find("choices")) {
-    std::ranges::transform(choices->elements(), std::back_inserter(option.choices), &Setting::text);
   }
   if (const Setting* value = table.find("default")) {
     option.default_value = option_value(option, *value);
@@ -63,13 +107,41 @@ Value path_value(const Option& option, const Setting& setting) {
           path.string()));
 }
 
+Record fixed_keys_value(const Option& option, const Setting& setting) {
+  if (setting.shape != Setting::Shape::table && !option.shorthand.empty()) {
+    Setting table{setting.name, setting.where};
+    table.children.emplace_back(setting).name = option.shorthand;
+    return fixed_keys_value(option, table);
+  }
+  Record record = resolve_options(option.options, setting, "'" + setting.name + "'");
+  const auto is_set = [&](const std::string& key) { return setting.find(key) != nullptr; };
+  if (!option.one_of.empty() && std::ranges::count_if(option.one_of, is_set) != 1) {
+    setting.fail(
+        fmt::format(
+            "'{}' needs exactly one of the keys {}", setting.name, fmt::join(option.one_of, ", ")));
+  }
+  return record;
+}
+
 Value record_value(const Option& option, const Setting& setting) {
   if (!option.options.empty()) {
-    return resolve_options(option.options, setting, "'" + option.name + "'");
+    return fixed_keys_value(option, setting);
+  }
+  const bool names_fields = !option.names_outputs.empty();
+  if (names_fields && setting.entries().empty()) {
+    setting.fail(fmt::format("'{}' needs at least one key. {}", setting.name, option.help));
   }
   Record record;
   for (const Setting& entry : setting.entries()) {
-    record.set(entry.name, option.names_inputs ? Value(entry.real()) : entry.value());
+    if (names_fields && (entry.name.empty() || entry.name.find('.') != std::string::npos)) {
+      entry.fail(
+          fmt::format("'{}' cannot be part of a port's path; use a name with no '.'", entry.name));
+    }
+    if (!option.values.empty()) {
+      record.set(entry.name, option_value(option.values.front(), entry));
+    } else {
+      record.set(entry.name, option.names_inputs ? Value(entry.real()) : entry.value());
+    }
   }
   return record;
 }
@@ -129,6 +201,40 @@ std::vector<Option> parse_options(const Setting& table) {
 Value option_value(const Option& option, const Setting& setting) {
   return option.is_path() ? path_value(option, setting)
                           : typed_value(option, Type(option.type), setting);
+}
+
+std::vector<Option> keys_of(const Option& option, const Record& value) {
+  if (option.values.empty()) {
+    return option.options;
+  }
+  std::vector<Option> keys;
+  for (const auto& [name, field] : value) {
+    keys.emplace_back(option.values.front()).name = name;
+  }
+  return keys;
+}
+
+std::vector<std::string> output_fields(
+    const std::vector<Option>& options, const Record& values, std::string_view port) {
+  std::vector<std::string> fields;
+  for (const Option& option : options) {
+    if (std::ranges::count(option.names_outputs, port) > 0 && !values[option.name].is_null()) {
+      for (const auto& [name, field] : values[option.name].record()) {
+        fields.push_back(name);
+      }
+    }
+  }
+  return fields;
+}
+
+std::vector<std::string> added_inputs(const std::vector<Option>& options, const Record& values) {
+  std::vector<std::string> names;
+  for (const Option& option : options) {
+    if (option.adds_inputs && !values[option.name].is_null()) {
+      std::ranges::transform(values[option.name].list(), std::back_inserter(names), &Value::text);
+    }
+  }
+  return names;
 }
 
 Record resolve_options(

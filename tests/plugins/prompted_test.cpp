@@ -1,5 +1,7 @@
-#include "plugins/checks.hpp"
-#include "support/property.hpp"
+#include <catch2/catch_approx.hpp>
+#include <cmath>
+
+#include "plugins/prompted_support.hpp"
 
 namespace redraft::testing {
 namespace {
@@ -23,37 +25,6 @@ std::string question(const std::string& options, const Record& input = red_cube(
 std::string written(Component& component, const Record& target) {
   const Record output = output_of(component.write(red_cube(), target));
   return output["replies"].list().at(0)["content"].list().at(0).text();
-}
-
-Value picture(int index) {
-  return output_of(Component("puzzles/maze").item(index))["images"].list().at(0);
-}
-
-/// Text made of the pieces that the readers look for.
-std::string tricky_text() {
-  const std::vector<std::string> pieces{
-      "a",
-      " ",
-      "\n",
-      "=",
-      ">",
-      "<think>",
-      "{",
-      "}",
-      "\"",
-      "'",
-      "\\",
-      ",",
-      "None",
-      "红",
-      "{\"answer\": false}",
-      "</think>"};
-  std::string text;
-  for (const auto& piece : *rc::gen::scale(
-           0.1, rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(pieces)))) {
-    text += piece;
-  }
-  return text;
 }
 
 TEST_CASE("the thinker's default template asks for the format that it reads") {
@@ -246,6 +217,170 @@ TEST_CASE("any reply is either read or unreadable") {
         verifier.read(red_cube(), tricky_text() + bytes + tricky_text()).status;
     RC_ASSERT(status == RD_OK || status == RD_UNREADABLE);
   });
+}
+
+using Chances = std::vector<std::pair<std::string, double>>;
+
+/// The first of `chances` is the token that was written.
+Value token(const Chances& chances) {
+  List likeliest;
+  for (const auto& [text, chance] : chances) {
+    likeliest.emplace_back(Record{{"text", text}, {"logp", std::log(chance)}});
+  }
+  Record written = likeliest.front().record();
+  written.set("likeliest", likeliest);
+  return written;
+}
+
+Value sure(const std::string& text) {
+  return token({{text, 1}});
+}
+
+Record reply_of(const List& tokens) {
+  std::string text;
+  for (const Value& each : tokens) {
+    text += each["text"].text();
+  }
+  return {{"content", List{text}}, {"logprobs", tokens}};
+}
+
+Record reply_with(const Chances& answer) {
+  return reply_of({sure(R"({"answer":)"), token(answer), sure("}")});
+}
+
+Record verified(const List& replies) {
+  Component verifier("prompted/verifier", "votes = " + std::to_string(replies.size()));
+  return output_of(read_replies(verifier, replies));
+}
+
+Catch::Approx confidence(const List& replies) {
+  return Catch::Approx(verified(replies)["confidence"].number());
+}
+
+TEST_CASE("the verifier asks once for each vote, with a strict schema and for probabilities") {
+  const Record asked = output_of(Component("prompted/verifier", "votes = 3").ask(red_cube()));
+  REQUIRE(asked["requests"].list().size() == 3);
+  const Value request = asked["requests"].list().back();
+  CHECK(request["want_logprobs"].boolean());
+  CHECK(
+      request["reply_schema"].text() ==
+      R"({"type":"object","properties":{"answer":{"type":"boolean"},"explanation":{"type":"string"},)"
+      R"("edit_prompt":{"type":"string"}},"required":["answer","explanation","edit_prompt"],)"
+      R"("additionalProperties":false})");
+}
+
+TEST_CASE("confidence is the probability of true among true and false, however they are spelled") {
+  const Chances spellings{
+      {" true", 0.5},
+      {"True", 0.1},
+      {" false", 0.15},
+      {" \"no", 0.05},
+      {" null", 0.1},
+      {" not", 0.1}};
+  CHECK(confidence({reply_with(spellings)}) == 0.6 / 0.8);
+  CHECK(confidence({reply_with({{" false", 0.6}, {" true", 0.2}})}) == 0.25);
+
+  const Value joined = token({{"\":true", 0.7}, {"\":false", 0.3}});
+  CHECK(confidence({reply_of({sure("{\"answer"), joined, sure("}")})}) == 0.7);
+
+  const Value half = token({{" fal", 0.9}, {" tr", 0.1}});
+  CHECK(confidence({reply_of({sure("{'answer':"), half, sure("se}")})}) == 0.1);
+}
+
+TEST_CASE("a choice that is spread over two tokens counts once") {
+  const Value quote = token({{" \"", 0.5}, {" false", 0.2}, {" true", 0.3}});
+  const Value word = token({{"true", 0.8}, {"false", 0.2}});
+  CHECK(
+      confidence({reply_of({sure("{\"answer\":"), quote, word, sure("\"}")})}) == 0.3 + 0.5 * 0.8);
+}
+
+TEST_CASE("only the answer's own token sets the confidence") {
+  const Value decoy = token({{" true", 0.55}, {" false", 0.45}});
+  const List tokens{
+      sure(R"(<think>{"answer":)"),
+      decoy,
+      sure(R"(}</think>{"note": {"answer":)"),
+      decoy,
+      sure(R"(}, "explanation": "'answer':)"),
+      decoy,
+      sure(R"(", "answer":)"),
+      token({{" true", 0.9}, {" false", 0.1}}),
+      sure(R"(, "edit_prompt": ")"),
+      decoy,
+      sure("\"}")};
+  Record reply = reply_of(tokens);
+  CHECK(confidence({reply}) == 0.9);
+
+  reply.set("content", List{R"({"answer": true})"});  // The service kept the reasoning apart.
+  CHECK(confidence({reply}) == 0.9);
+}
+
+TEST_CASE("probabilities that do not cover the answer leave the vote to stand") {
+  const List tokens = GENERATE(
+      List{},
+      List{sure("something else")},
+      List{sure(R"({"answer": false})")},
+      List{sure(R"({"answer": true})")},
+      List{sure(R"({"answer":)"), Record{{"text", " true"}, {"logp", -1.0}}, sure("}")});
+  const Record reply{{"content", List{R"({"answer": true})"}}, {"logprobs", tokens}};
+  CHECK(confidence({reply}) == 1);
+}
+
+TEST_CASE("the majority decides and explains, and a tie is false") {
+  const Value yes = said(R"({"answer": true, "explanation": "fine"})");
+  const Value no = said(R"({"answer": false, "explanation": "blue", "edit_prompt": "Redden"})");
+  CHECK(
+      verified({no, yes, yes, yes}) ==
+      Record{{"verdict", true}, {"confidence", 0.75}, {"explanation", "fine"}, {"edit", ""}});
+  CHECK(
+      verified({yes, no}) ==
+      Record{{"verdict", false}, {"confidence", 0.5}, {"explanation", "blue"}, {"edit", "Redden"}});
+}
+
+TEST_CASE("votes with probabilities are averaged, and never contradict the verdict") {
+  const Value likely = reply_with({{" true", 0.9}, {" false", 0.1}});
+  const Value unlikely = reply_with({{" false", 0.7}, {" true", 0.3}});
+  CHECK(confidence({likely, likely, unlikely}) == 0.7);
+
+  const Record drawn_against_the_odds = verified({reply_with({{" false", 0.2}, {" true", 0.8}})});
+  CHECK_FALSE(drawn_against_the_odds["verdict"].boolean());
+  CHECK(drawn_against_the_odds["confidence"].number() == 0.5);
+}
+
+TEST_CASE("only the unreadable votes are named") {
+  Component verifier("prompted/verifier", "votes = 3");
+  const Result read = read_replies(verifier, {said("hm"), said(R"({"answer": true})"), said("")});
+  CHECK(read.status == RD_UNREADABLE);
+  CHECK(read.output["unreadable"] == Value(List{0, 2}));
+}
+
+TEST_CASE("the editor asks for pictures, with the trace when there is one") {
+  Component editor("prompted/editor");
+  const Value source = picture(0);
+  const auto request = [&](const Record& input) {
+    return output_of(editor.ask(input))["requests"].list().at(0);
+  };
+  const Value plain = request({{"instruction", "Draw a cube"}, {"trace", ""}});
+  CHECK(plain["want_images"].boolean());
+  CHECK(content_of(plain) == List{"Reply with a picture, made by this instruction: Draw a cube"});
+
+  const List edit =
+      content_of(request({{"instruction", "Redden"}, {"images", List{source}}, {"trace", "why"}}));
+  CHECK(edit.at(0) == source);
+  CHECK_THAT(edit.at(1).text(), ContainsSubstring("why") && ContainsSubstring("Redden"));
+}
+
+TEST_CASE("the editor gives the last picture, every frame, and the words") {
+  Component editor("prompted/editor");
+  const Value draft = picture(0);
+  const Value last = picture(1);
+  const Record reply{{"content", List{"Fir", "st", draft, "then", last}}};
+  const Record expected{{"image", last}, {"frames", List{draft, last}}, {"text", "First\nthen"}};
+  CHECK(output_of(read_replies(editor, {reply})) == expected);
+
+  const Value written = output_of(editor.write({}, expected))["replies"];
+  CHECK(output_of(read_replies(editor, written.list())) == expected);
+  check_failure(editor.read({}, "I cannot draw that."), RD_UNREADABLE, "no picture");
 }
 
 }  // namespace

@@ -1,0 +1,19 @@
+// One reply of a verifier.
+#pragma once
+
+#include <optional>
+#include <redraft/cxx/value.hpp>
+
+namespace prompted {
+
+struct Vote {
+  bool answer;
+  std::optional<double> chance_of_true;  ///< When the reply's `logprobs` tell it.
+  std::string explanation;
+  std::string edit;
+};
+
+/// Throws RD_UNREADABLE rather than guess.
+Vote read_vote(const rd::Value& reply);
+
+}  // namespace prompted
