@@ -145,8 +145,10 @@ class Flight {
       return slot.transfer && slot.transfer->is_done() && receive(slot);
     } catch (const Error& error) {
       fail(slot.job, error);
-      return true;
+    } catch (const std::exception& error) {
+      fail(slot.job, Error(RD_FATAL, error.what()));
     }
+    return true;
   }
 
   bool receive(Slot& slot) {

@@ -1,0 +1,85 @@
+"""The key goes to the service, and nowhere else."""
+
+import pytest
+from bench import CHATS, KEY, ask, numbered
+from service import Reply, Service, error
+
+
+def assert_no_trace(bench, run):
+    assert KEY not in run.stdout + run.stderr
+    for file in bench.folder.rglob("*"):
+        if file.is_file() and file != bench.folder / "config.toml":
+            assert KEY.encode() not in file.read_bytes(), file
+
+
+@pytest.mark.parametrize("use", CHATS)
+@pytest.mark.parametrize(("code", "status"), [(401, 1), (400, 3), (500, 3)])
+def test_a_service_that_repeats_the_key_does_not_leak_it(bench, service, use, code, status):
+    service.script = lambda request: error(code, f"You sent {KEY}, yes {KEY}.")
+    run = bench.evaluate(use, [ask("Hi")], status=status, retries=1)
+    assert "You sent [key], yes [key]." in run.stderr
+    assert_no_trace(bench, run)
+
+
+def test_a_long_message_is_not_cut_in_the_middle_of_the_key(bench, service):
+    service.script = lambda request: error(400, "x" * (960 + int(request.text)) + KEY)
+    for call in bench.calls("openai/chat", numbered(40), status=3):
+        assert "sk-" not in call["message"]
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("api_key_env", KEY),
+        ("base_url", KEY),
+        ("base_url", "http://me:{key}x@{host}/v1"),
+        ("base_url", "http://{host}/v1?key={key}"),
+        ("base_url", "http://{host}/{key}/v1"),
+        ("base_url", "{host}/v1"),
+    ],
+)
+def test_a_misplaced_key_is_refused_without_echo(bench, service, option, value):
+    value = value.format(key=KEY, host=service.url.removeprefix("http://"))
+    run = bench.evaluate("openai/chat", [ask("Hi")], status=2, **{option: value})
+    assert "config.toml:3:" in run.stderr and f"'{option}'" in run.stderr
+    assert not service.requests
+    assert_no_trace(bench, run)
+
+
+def test_a_key_cannot_add_a_header(bench, service):
+    bench.environment["TEST_KEY"] = KEY + "\r\nx-injected: 1"
+    run = bench.evaluate("gemini/chat", [ask("Hi")], status=2)
+    assert "the key in TEST_KEY has a space, a line break" in run.stderr
+    assert not service.requests
+    assert_no_trace(bench, run)
+
+
+def test_a_key_from_a_file_with_crlf_works(bench, service):
+    bench.environment["TEST_KEY"] = KEY + "\r\n"
+    bench.evaluate("openai/chat", [ask("Hi")])
+    assert service.requests[0].headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_server_of_one_s_own_needs_no_key_until_it_says_so(bench, service):
+    service.script = lambda request: "Hi" if request.text == "0" else error(401, "Who?")
+    run = bench.evaluate("openai/chat", numbered(2), status=1, batch=1, api_key_env="NOT_SET")
+    assert [request.headers.get("authorization") for request in service.requests] == [None, None]
+    assert "no key was sent, as the environment variable NOT_SET is not set" in run.stderr
+
+
+@pytest.mark.parametrize("use", CHATS)
+def test_a_redirect_is_reported_and_not_followed(bench, service, use):
+    with Service() as other:
+        service.script = lambda request: Reply(status=307, headers={"location": other.url})
+        run = bench.evaluate(use, [ask("Hi")], status=1)
+    assert not other.requests
+    assert f"a redirect to {other.url}" in run.stderr
+
+
+@pytest.mark.parametrize("model", ["a?key=1", "../files", "a b", ""])
+def test_a_model_s_name_cannot_change_gemini_s_address(bench, service, model):
+    assert (
+        "'model' must be"
+        in bench.evaluate("gemini/chat", [ask("Hi")], status=2, model=model).stderr
+    )
+    assert not service.requests

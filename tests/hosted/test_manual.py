@@ -1,0 +1,29 @@
+"""docs/hosted.md says what the manifests do."""
+
+import re
+import tomllib
+
+from harness import EVAL, ROOT
+
+MANUAL = (ROOT / "docs/hosted.md").read_text()
+
+
+def test_its_config_passes_check(bench):
+    """`check` loads no plugin, so nothing is called."""
+    (models,) = re.findall(r"```toml\n(.*?)```", MANUAL, re.S)
+    config = bench.config('graphs.g.draw = { model = "editor" }\n' + models + EVAL)
+    assert "openai/images" in bench.redraft("check", config).stdout
+
+
+def test_the_options_of_the_shared_client_agree_between_the_components():
+    components = [
+        component["options"]
+        for plugin in ("openai", "gemini")
+        for component in tomllib.loads((ROOT / f"manifests/{plugin}.toml").read_text())[
+            "components"
+        ].values()
+    ]
+    for name in set.intersection(*map(set, components)):
+        assert f"`{name}`" in MANUAL
+        if name not in {"model", "base_url", "api_key_env", "max_upload_mb"}:
+            assert all(options[name] == components[0][name] for options in components)
