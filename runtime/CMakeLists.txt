@@ -2,16 +2,25 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   values/*.cpp config/*.cpp memory/*.cpp plugins/*.cpp store/*.cpp graph/*.cpp stages/*.cpp
   report/*.cpp)
+file(GLOB child_sources CONFIGURE_DEPENDS plugins/child/program/*.cpp)
+list(REMOVE_ITEM sources ${child_sources})
 
 add_library(redraft_runtime STATIC ${sources})
 target_include_directories(redraft_runtime PUBLIC .)
 target_link_libraries(redraft_runtime
   PUBLIC redraft::plugin_api fmt::fmt Threads::Threads
-  PRIVATE Boost::filesystem CURL::libcurl LibArchive::LibArchive nlohmann_json::nlohmann_json
+  PRIVATE Boost::filesystem CURL::libcurl dlpack::dlpack LibArchive::LibArchive nlohmann_json::nlohmann_json
           PkgConfig::sodium PkgConfig::vips SQLiteCpp tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+
+# What a child process runs: this program for a native plugin, and the package for one in Python.
+add_executable(redraft-child ${child_sources})
+target_link_libraries(redraft-child PRIVATE redraft_runtime)
+set_target_properties(redraft-child PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+  ${PROJECT_BINARY_DIR}/lib/redraft)
+add_subdirectory(../sdk/python python)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(redraft ${cli_sources})
 target_compile_definitions(redraft PRIVATE REDRAFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(redraft PRIVATE redraft_runtime Boost::program_options)
-add_dependencies(redraft plugins)
+add_dependencies(redraft plugins redraft-child)

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "memory/size.hpp"
+#include "plugins/child/proxy.hpp"
 #include "plugins/console.hpp"
 #include "plugins/host_table.hpp"
 #include "plugins/library.hpp"
@@ -32,13 +33,7 @@ const Setting& blamed_setting(const Setting& table, std::string_view option) {
 }  // namespace
 
 Instance::Instance(std::string name, Choice choice, uint64_t seed, int threads)
-    : name_(std::move(name)),
-      choice_(std::move(choice)),
-      component_(load_component(*choice_.plugin, choice_.component->name)),
-      account_(host_ledger().account(name_)) {
-  if (component_.call == nullptr && !choice_.component->prompted) {
-    throw UsageError(choice_.plugin->library_where, choice_.use() + " has no `call` function");
-  }
+    : name_(std::move(name)), choice_(std::move(choice)), account_(host_ledger().account(name_)) {
   try {
     create(seed, threads);
   } catch (const rd::Error& error) {
@@ -47,9 +42,20 @@ Instance::Instance(std::string name, Choice choice, uint64_t seed, int threads)
     }
     throw_fatal(error.status(), error.what());
   }
+  if (component_.call == nullptr && !choice_.component->prompted) {
+    destroy();
+    throw UsageError(choice_.plugin->library_where, choice_.use() + " has no `call` function");
+  }
 }
 
 void Instance::create(uint64_t seed, int threads) {
+  if (choice_.isolated) {
+    const child::Proxy proxy = child::create_proxy(choice_, seed, threads);
+    component_ = proxy.component;
+    self_ = proxy.self;
+    return;
+  }
+  component_ = load_component(*choice_.plugin, choice_.component->name);
   if (component_.create == nullptr) {
     return;
   }
@@ -68,6 +74,10 @@ void Instance::create(uint64_t seed, int threads) {
 }
 
 Instance::~Instance() {
+  destroy();
+}
+
+void Instance::destroy() {
   if (component_.destroy != nullptr) {
     enter(component_.destroy);
   }
@@ -111,7 +121,11 @@ std::vector<Result> Instance::serve(
 }
 
 const void* Instance::find_table(const char* id) const {
-  const void* table = component_.get_table != nullptr ? component_.get_table(self_, id) : nullptr;
+  return component_.get_table != nullptr ? component_.get_table(self_, id) : nullptr;
+}
+
+const void* Instance::require_table(const char* id) const {
+  const void* table = find_table(id);
   if (table == nullptr) {
     throw UsageError(
         choice_.plugin->library_where,

@@ -1,4 +1,4 @@
-// A component, loaded and created.
+// A component, loaded and created: in this process, or in a child behind the same tables.
 #pragma once
 
 #include <redraft/plugin.h>
@@ -35,10 +35,12 @@ class Instance {
   std::vector<Result> serve(
       rd_call_function function, std::span<const Request> requests, const CallMode& mode = {});
 
+  bool has_table(const char* id) const { return find_table(id) != nullptr; }
+
   /// A table that the manifest promises. Throws a UsageError when the library lacks it.
   template <class Table>
   Table table(const char* id) const {
-    return rd::read_struct(static_cast<const Table*>(find_table(id)));
+    return rd::read_struct(static_cast<const Table*>(require_table(id)));
   }
 
   /// Runs `function(self)` in the instance's turn.
@@ -57,12 +59,14 @@ class Instance {
 
  private:
   void create(uint64_t seed, int threads);
+  void destroy();
   const void* find_table(const char* id) const;
+  const void* require_table(const char* id) const;
   std::string explain(rd_status status, const std::string& message) const;
 
   std::string name_;
   Choice choice_;
-  rd_component component_;
+  rd_component component_{};
   Account& account_;
   std::mutex mutex_;
   void* self_ = nullptr;

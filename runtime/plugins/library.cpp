@@ -67,4 +67,9 @@ rd_component load_component(const Manifest& manifest, const std::string& name) {
           rd::did_you_mean(name, offered)));
 }
 
+bool is_complete(const rd_policy& policy) {
+  return policy.begin != nullptr && policy.train != nullptr && policy.step != nullptr &&
+         policy.gradients != nullptr && policy.save != nullptr && policy.load != nullptr;
+}
+
 }  // namespace redraft

@@ -10,4 +10,7 @@ namespace redraft {
 /// Throws a UsageError when the library is not what its manifest promises.
 rd_component load_component(const Manifest& manifest, const std::string& name);
 
+/// Whether it has every function, as its contract demands.
+bool is_complete(const rd_policy& policy);
+
 }  // namespace redraft

@@ -2,12 +2,13 @@
 
 #include <redraft/cxx/marshal.hpp>
 
+#include "plugins/library.hpp"
+
 namespace redraft {
 
 Policy::Policy(Instance& instance)
     : instance_(instance), table_(instance.table<rd_policy>(RD_POLICY_ID)) {
-  if (table_.begin == nullptr || table_.train == nullptr || table_.step == nullptr ||
-      table_.gradients == nullptr || table_.save == nullptr || table_.load == nullptr) {
+  if (!is_complete(table_)) {
     throw UsageError(
         instance.choice().plugin->library_where,
         instance.choice().use() + " must fill in every function of " RD_POLICY_ID);

@@ -1,0 +1,162 @@
+#include "plugins/child/child.hpp"
+
+#include <fmt/format.h>
+
+#include "plugins/exchange.hpp"
+
+namespace redraft::child {
+
+namespace {
+
+constexpr size_t most_faulty_items = 8;
+constexpr int most_idle_faults = 3;
+
+Record creation_request(const Choice& choice, uint64_t seed, int threads) {
+  const ComponentSpec& component = *choice.component;
+  List inputs;
+  for (const Port& port : component.inputs) {
+    inputs.emplace_back(port.name);
+  }
+  Record outputs;
+  for (const Port& port : component.outputs) {
+    if (!port.optional) {
+      outputs.set(port.name, port.type.name());
+    }
+  }
+  return {
+      {"type", "create"},
+      {"file", std::filesystem::absolute(choice.plugin->code()).native()},
+      {"named_at", choice.plugin->library_where.to_string()},
+      {"folder", choice.plugin->folder.native()},
+      {"component", component.name},
+      {"role", component.role},
+      {"prompted", component.prompted},
+      {"trainable", component.trainable},
+      {"inputs", component.other_inputs ? Value() : Value(std::move(inputs))},
+      {"outputs", std::move(outputs)},
+      {"options", choice.options},
+      {"seed", seed},
+      {"threads", threads}};
+}
+
+}  // namespace
+
+Child::Child(const Choice& choice, uint64_t seed, int threads)
+    : command_(command_for(choice)),
+      hang_seconds_(choice.hang_seconds),
+      creation_(creation_request(choice, seed, threads)) {
+  try {
+    start();
+  } catch (const std::system_error& error) {
+    if (choice.plugin->python.empty()) {
+      throw rd::Error(RD_FATAL, error.what());
+    }
+    throw rd::bad_option(
+        "python",
+        fmt::format("{}; set `python` or REDRAFT_PYTHON to an interpreter", error.what()));
+  }
+}
+
+void Child::start() {
+  connection_.reset();
+  connection_ = std::make_unique<Connection>(command_, hang_seconds_);
+  try {
+    const Record created = connection_->request(creation_);
+    for (const Value& function : created["functions"].list()) {
+      functions_.insert(function.text());
+    }
+    for (const Record& message : history_) {
+      connection_->request(message);
+    }
+  } catch (const Fault& fault) {
+    const rd_status status = fault.status() == RD_CANCELLED ? RD_CANCELLED : RD_FATAL;
+    throw rd::Error(status, fmt::format("it could not start: {}", fault.what()));
+  }
+}
+
+void Child::revive() {
+  if (connection_ && !connection_->ending()) {
+    return;
+  }
+  if (trained_) {
+    throw_state_lost();
+  }
+  try {
+    start();
+  } catch (const std::exception& error) {
+    connection_.reset();
+    throw rd::Error(RD_FATAL, fmt::format("after a restart, {}", error.what()));
+  }
+}
+
+void Child::throw_state_lost() const {
+  throw rd::Error(
+      RD_FATAL,
+      fmt::format(
+          "{}, and took with it what it had learnt since its last checkpoint",
+          connection_->ending().value_or("")));
+}
+
+Record Child::request(const Record& message, const Attendant& attendant) {
+  revive();
+  try {
+    if (!lent_gradients_.empty()) {
+      connection_->request(
+          {{"type", "write_gradients"}, {"gradients", std::exchange(lent_gradients_, {})}});
+    }
+    return connection_->request(message, attendant);
+  } catch (const Fault& fault) {
+    if (trained_ && connection_->ending()) {
+      throw_state_lost();
+    }
+    if (ends_the_run(fault.status())) {
+      throw rd::Error(fault.status(), fault.what());
+    }
+    throw;
+  }
+}
+
+void Child::request_repeatable(const Record& message, bool replaces_state) {
+  if (replaces_state) {
+    history_.clear();
+    trained_ = false;
+  }
+  request(message);
+  history_.push_back(message);
+}
+
+void Child::note_training() {
+  revive();
+  trained_ = true;
+  connection_->protect();
+}
+
+Record Child::gradients() {
+  note_training();
+  lent_gradients_ = request({{"type", "gradients"}});
+  return lent_gradients_;
+}
+
+void Child::note_fault(const std::optional<std::string>& item, const Fault& fault) {
+  if (item) {
+    faulty_items_.insert(*item);
+  } else {
+    ++idle_faults_;
+  }
+  if (faulty_items_.size() >= most_faulty_items) {
+    throw rd::Error(
+        RD_FATAL,
+        fmt::format("it failed on {} items in a row: {}", faulty_items_.size(), fault.what()));
+  }
+  if (idle_faults_ >= most_idle_faults) {
+    throw rd::Error(
+        RD_FATAL, fmt::format("it keeps failing with no item in hand: {}", fault.what()));
+  }
+}
+
+void Child::note_success() {
+  faulty_items_.clear();
+  idle_faults_ = 0;
+}
+
+}  // namespace redraft::child

@@ -1,0 +1,196 @@
+#include "plugins/child/connection.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "memory/host_memory.hpp"
+#include "plugins/console.hpp"
+#include "plugins/host_table.hpp"
+#include "values/pixels.hpp"
+
+namespace redraft::child {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto time_to_exit = 5s;
+constexpr auto time_to_cancel = 2s;
+constexpr auto time_to_show_stack = 1s;
+
+Record decode(const Bytes& file) {
+  try {
+    return {{"image", decode_image(file, create_image)}};
+  } catch (const rd::Error& error) {
+    return {{"message", error.what()}};
+  }
+}
+
+/// The error that a message which ends a request stands for, if any.
+std::exception_ptr failure_in(const Record& message) {
+  if (message["type"].text() == "fault") {
+    return std::make_exception_ptr(Fault(RD_BAD_INPUT, message["message"].text()));
+  }
+  const int64_t status = message["status"].integer();
+  if (status == RD_OK) {
+    return nullptr;
+  }
+  const bool known = status > RD_OK && status <= RD_FATAL;
+  return std::make_exception_ptr(
+      rd::Error(
+          known ? static_cast<rd_status>(status) : RD_FATAL,
+          message["message"].text(),
+          message["option"].text()));
+}
+
+}  // namespace
+
+struct Connection::Ends {
+  Descriptor ours;
+  Descriptor theirs;
+  Descriptor memory{memfd_create("redraft", MFD_CLOEXEC)};
+
+  Ends() {
+    std::array<int, 2> pair{};
+    or_throw(
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair.data()), "cannot make a socket");
+    ours = Descriptor(pair[0]);
+    theirs = Descriptor(pair[1]);
+  }
+};
+
+Connection::Connection(const Command& command, double hang_seconds)
+    : Connection(command, hang_seconds, Ends()) {}
+
+Connection::Connection(const Command& command, double hang_seconds, Ends ends)
+    : process_(std::in_place, command, ends.theirs, ends.memory),
+      channel_(
+          std::move(ends.ours),
+          std::move(ends.memory),
+          [this] {
+            if (process_->ending()) {
+              throw Closed();  // A process that it started may still hold the socket open.
+            }
+            watch();
+          }),
+      hang_time_(hang_seconds) {}
+
+Connection::~Connection() {
+  if (process_) {
+    channel_.hang_up();
+    process_->ending(time_to_exit);
+  }
+}
+
+const std::optional<std::string>& Connection::ending() {
+  if (!ending_) {
+    if (const std::optional<std::string> how = process_->ending()) {
+      ending_ = "its process " + *how;
+    }
+  }
+  return ending_;
+}
+
+Record Connection::request(const Record& message, const Attendant& attendant) {
+  last_progress_ = last_uncancelled_ = Clock::now();
+  std::exception_ptr failure;
+  try {
+    const Record last = converse(message, attendant);
+    channel_.trim();
+    failure = failure_in(last);
+    if (!failure) {
+      return last["output"].record();
+    }
+  } catch (const Fault&) {
+    throw;
+  } catch (const Closed&) {
+    abandon(RD_BAD_INPUT, "its process " + process_->ending(time_to_exit).value_or("hung up"));
+  } catch (const std::exception& error) {
+    const auto* own = dynamic_cast<const rd::Error*>(&error);
+    if (own != nullptr && own->status() == RD_OUT_OF_MEMORY) {
+      abandon(RD_OUT_OF_MEMORY, error.what());
+    }
+    abandon(RD_BAD_INPUT, fmt::format("its process broke the protocol: {}", error.what()));
+  }
+  std::rethrow_exception(failure);
+}
+
+Record Connection::converse(const Record& message, const Attendant& attendant) {
+  if (!std::exchange(greeted_, true)) {
+    const int64_t version = channel_.receive()["protocol"].integer();
+    if (version != protocol_version) {
+      abandon(
+          RD_FATAL,
+          fmt::format(
+              "its process speaks version {} of the protocol, and this redraft version {}",
+              version,
+              protocol_version));
+    }
+  }
+  watch();
+  channel_.send(message);
+  return await_ending_message(attendant);
+}
+
+Record Connection::await_ending_message(const Attendant& attendant) {
+  for (;; watch()) {
+    Record message = channel_.receive();
+    const std::string& type = message["type"].text();
+    if (type == "done" || type == "fault") {
+      return message;
+    }
+    if (type == "log") {
+      const auto level = static_cast<int32_t>(message["level"].integer());
+      host_table().log(level, rd::to_c(message["message"].text()));
+    } else if (type == "progress") {
+      host_table().progress(
+          rd::to_c(message["what"].text()), message["done"].integer(), message["total"].integer());
+      last_progress_ = Clock::now();
+    } else if (type == "decode") {
+      channel_.send(decode(message["file"].bytes()));
+    } else if (attendant) {
+      const Record answer = attendant(message);
+      channel_.send(answer);
+      // Asking in vain for more items is what a hung loop would do.
+      if (type != "trade" || message["results"] != List() || answer["items"] != List()) {
+        last_progress_ = Clock::now();
+      }
+    } else {
+      throw rd::Error(RD_FATAL, "a message came at the wrong time");
+    }
+  }
+}
+
+void Connection::watch() {
+  const Clock::time_point now = Clock::now();
+  const bool cancelled = console::cancelled();
+  if (std::exchange(told_cancelled_, cancelled) != cancelled) {
+    channel_.set_cancelled(cancelled);
+  }
+  if (!cancelled) {
+    last_uncancelled_ = now;
+  } else if (!protected_ && now - last_uncancelled_ > time_to_cancel) {
+    abandon(RD_CANCELLED, "interrupted");
+  }
+  if (now - last_progress_ > hang_time_) {
+    process_->signal(SIGUSR1);  // Python prints where it is stuck.
+    process_->ending(time_to_show_stack);
+    abandon(
+        RD_TIMED_OUT,
+        fmt::format(
+            "its process made no progress for {} seconds, and was stopped; if the work is just "
+            "slow, raise hang_timeout",
+            hang_time_.count()));
+  }
+}
+
+void Connection::abandon(rd_status status, const std::string& cause) {
+  process_.reset();
+  ending_ = cause;
+  throw Fault(status, cause);
+}
+
+}  // namespace redraft::child

@@ -1,0 +1,23 @@
+// The runtime, as the program that hosts a native plugin sees it.
+#pragma once
+
+#include <redraft/plugin.h>
+
+#include "values/value.hpp"
+
+namespace redraft::child {
+
+/// Sends a message, and waits for its answer. Throws Closed once the runtime has hung up.
+/// Safe on any thread.
+Record ask_parent(const Record& message);
+
+/// Memory and images are this process's own; the other services are the runtime's.
+const rd_host& parent_host_table();
+
+using CallBody = std::function<rd_status(const rd_call*, const rd_objective*, const rd_error*)>;
+
+/// Runs `body` on a call whose items, results and weights all pass through the runtime.
+/// Throws the status that it returns.
+void serve_call(const Record& request, const CallBody& body);
+
+}  // namespace redraft::child

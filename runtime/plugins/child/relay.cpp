@@ -1,0 +1,184 @@
+#include "plugins/child/relay.hpp"
+
+#include <deque>
+#include <map>
+#include <redraft/cxx/marshal.hpp>
+
+namespace redraft::child {
+
+namespace {
+
+std::vector<float> to_floats(const Value& numbers) {
+  std::vector<float> floats;
+  for (const Value& number : numbers.list()) {
+    floats.push_back(static_cast<float>(number.number()));
+  }
+  return floats;
+}
+
+class Relay {
+ public:
+  Relay(Child& child, const rd_call& call, const rd_objective* objective)
+      : child_(child), call_(call), objective_(objective) {}
+
+  void run(std::string_view function) {
+    const uint32_t training = objective_ != nullptr ? objective_->flags : 0;
+    const Record request{
+        {"type", function},
+        {"flags", call_.flags},
+        {"sampling", rd::keep(call_.sampling)},
+        {"objective", training}};
+    const bool adds_gradients = objective_ != nullptr && (training & RD_TRAIN_CHECK_ONLY) == 0;
+    if (adds_gradients) {
+      child_.note_training();
+    }
+    while (true) {
+      try {
+        child_.request(request, [this](const Record& message) { return attend(message); });
+        if (!in_flight_.empty()) {
+          throw rd::Error(RD_FATAL, "it returned without emitting a result for every item");
+        }
+        if (retrials_.empty()) {
+          return;
+        }
+        retrials_.pop_front();
+      } catch (const Fault& fault) {
+        if (adds_gradients) {  // Some may have been added, so no item can be tried again.
+          throw rd::Error(RD_FATAL, fault.what());
+        }
+        blame(fault);
+      }
+    }
+  }
+
+ private:
+  using Items = std::deque<const rd_item*>;
+
+  void blame(const Fault& fault) {
+    Items suspects;
+    for (const auto& [handle, item] : std::exchange(in_flight_, {})) {
+      suspects.push_back(item);
+    }
+    if (!retrials_.empty() && retrials_.front().empty()) {
+      retrials_.pop_front();
+    }
+    if (suspects.empty()) {
+      child_.note_fault(std::nullopt, fault);
+    } else if (suspects.size() == 1) {
+      const std::string id(rd::view(suspects.front()->id));
+      emit(suspects.front(), fault.status(), {}, fault.what());
+      child_.note_fault(id, fault);
+    } else {
+      const auto middle = suspects.begin() + std::ssize(suspects) / 2;
+      retrials_.emplace_front(middle, suspects.end());
+      retrials_.emplace_front(suspects.begin(), middle);
+    }
+  }
+
+  Record attend(const Record& message) {
+    if (message["type"].text() == "weigh" && objective_ != nullptr) {
+      return weigh(message);
+    }
+    for (const Value& result : message["results"].list()) {
+      accept(result.record());
+    }
+    return {{"items", hand_out(message["take"].integer())}};
+  }
+
+  const rd_item* item_of(const Record& message) const {
+    const auto found = in_flight_.find(message["handle"].integer());
+    if (found == in_flight_.end()) {
+      throw rd::Error(RD_FATAL, "it emitted an item twice, or one that it was never given");
+    }
+    return found->second;
+  }
+
+  void accept(const Record& result) {
+    const int64_t status = result["status"].integer();
+    emit(
+        item_of(result),
+        status >= RD_OK && status <= RD_FATAL ? static_cast<rd_status>(status) : RD_FATAL,
+        result["output"].record(),
+        result["message"].text());
+    in_flight_.erase(result["handle"].integer());
+    child_.note_success();
+  }
+
+  void emit(const rd_item* item, rd_status status, const Record& output, std::string_view message) {
+    rd::Lender lender;
+    const rd_result result{sizeof(rd_result), status, lender.lend(output), rd::to_c(message)};
+    call_.emit(&call_, item, &result);
+  }
+
+  const rd_item* next() {
+    if (retrials_.empty()) {
+      return call_.next(&call_);
+    }
+    Items& offered = retrials_.front();
+    if (offered.empty()) {
+      return nullptr;
+    }
+    const rd_item* item = offered.front();
+    offered.pop_front();
+    return item;
+  }
+
+  List hand_out(int64_t count) {
+    List items;
+    while (std::ssize(items) < count) {
+      const rd_item* item = next();
+      if (item == nullptr) {
+        break;
+      }
+      in_flight_[++last_handle_] = item;
+      items.emplace_back(
+          Record{
+              {"handle", last_handle_},
+              {"id", rd::view(item->id)},
+              {"seed", item->seed},
+              {"group", item->group},
+              {"input", rd::keep(item->input)}});
+    }
+    return items;
+  }
+
+  Record weigh(const Record& message) const {
+    const bool wants_kl = (objective_->flags & RD_TRAIN_KL) != 0;
+    const std::vector<float> logp = to_floats(message["logp"]);
+    const std::vector<float> kl = to_floats(message["kl"]);
+    if (wants_kl && kl.size() != logp.size()) {
+      throw rd::Error(RD_FATAL, "it did not report a `kl` for each `logp`");
+    }
+    std::vector<float> logp_weight(logp.size());
+    std::vector<float> kl_weight(wants_kl ? kl.size() : 0);
+    const rd_steps steps{
+        sizeof(rd_steps),
+        logp.size(),
+        logp.data(),
+        wants_kl ? kl.data() : nullptr,
+        logp_weight.data(),
+        wants_kl ? kl_weight.data() : nullptr};
+    objective_->weigh(objective_, item_of(message), &steps);
+    return {
+        {"logp", List(logp_weight.begin(), logp_weight.end())},
+        {"kl", List(kl_weight.begin(), kl_weight.end())}};
+  }
+
+  Child& child_;
+  const rd_call& call_;
+  const rd_objective* objective_;
+  std::map<int64_t, const rd_item*> in_flight_;
+  int64_t last_handle_ = 0;
+
+  /// Each gets a request of its own, before any new item is pulled.
+  std::deque<Items> retrials_;
+};
+
+}  // namespace
+
+void relay(
+    Child& child, std::string_view function, const rd_call& call, const rd_objective* objective) {
+  Relay(child, call, objective).run(function);
+}
+
+}  // namespace redraft::child

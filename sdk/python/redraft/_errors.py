@@ -1,0 +1,77 @@
+"""One exception for each status of the ABI."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+
+class Error(Exception):
+    """A failure that the plugin expects, so it needs no traceback.
+
+    `output` is whatever is worth keeping of the item's result. `option` names the option at fault,
+    so that redraft can point at its line in the user's file.
+    """
+
+    status: ClassVar[int] = 9
+
+    def __init__(
+        self, message: str = "", *, output: Mapping[str, Any] | None = None, option: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.output = dict(output or {})
+        self.option = option
+
+
+class BadInput(Error):
+    """This input can never work. From a constructor, it blames the user's options or files."""
+
+    status = 1
+
+
+class Unreadable(Error):
+    """A model's reply is not in the form asked for."""
+
+    status = 2
+
+
+class CutOff(Error):
+    """A model's reply reached its length limit."""
+
+    status = 3
+
+
+class Refused(Error):
+    """A model or service declined this input."""
+
+    status = 4
+
+
+class TimedOut(Error):
+    """The plugin gave up waiting."""
+
+    status = 5
+
+
+class TryAgain(Error):
+    """The same input, with the same seed, may work next time."""
+
+    status = 6
+
+
+class OutOfMemory(Error):
+    """A smaller batch may work."""
+
+    status = 7
+
+
+class Cancelled(Error):
+    """The user asked to stop."""
+
+    status = 8
+
+
+class Fatal(Error):
+    """No further item can work: the run ends."""
+
+    status = 9
