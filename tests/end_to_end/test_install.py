@@ -131,6 +131,7 @@ BAD_PACKAGES = {
     "large": (with_index("size = ", "size = 9000000000"), "at most 10000 files and 4 GiB"),
     "many": ({INDEX: index_of({str(i): "" for i in range(10_001)})}, "at most 10000 files"),
     "index": ({INDEX: " " * (9 << 20)}, "past the limit"),
+    "manifest": (with_manifest("\n\n", "\n" * (1 << 20)), "past 1 MiB"),
     "plain tar": (FILES, "not a package"),
     "no manifest": (listed({"a": ""}), "no plugin.toml"),
     "library": (with_manifest("\n\n", '\nabi = 1\nlibrary = "../a.so"\n'), "leads outside"),

@@ -71,8 +71,8 @@ def test_openssl_accepts_the_signature_under_the_first_key_of_rfc_8032(workspace
     workspace.write("message", entries[INDEX])
     (workspace.folder / "key.der").write_bytes(bytes.fromhex("302a300506032b6570032100" + public))
     (workspace.folder / "signature").write_bytes(bytes.fromhex(signature["signature"][8:]))
-    words = "pkeyutl -verify -pubin -inkey key.der -rawin -in message -sigfile signature".split()
-    subprocess.run([ROOT / ".env/bin/openssl", *words], cwd=workspace.folder, check=True)
+    command = "pkeyutl -verify -pubin -inkey key.der -rawin -in message -sigfile signature"
+    subprocess.run([ROOT / ".env/bin/openssl", *command.split()], cwd=workspace.folder, check=True)
 
 
 def test_a_secret_key_is_private_and_never_overwritten(workspace):

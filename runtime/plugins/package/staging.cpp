@@ -38,6 +38,9 @@ Manifest read_manifest_in(const fs::path& folder) {
   if (!is_inside(folder / "plugin.toml", folder)) {
     throw UsageError({folder / "plugin.toml"}, "this link leads outside the plugin's folder");
   }
+  if (fs::file_size(folder / "plugin.toml") > uintmax_t{1} << 20) {
+    throw UsageError({folder / "plugin.toml"}, "this is past 1 MiB; move long prompts into files");
+  }
   Manifest manifest = read_manifest(folder / "plugin.toml");
   if (!manifest.code().empty() && !is_inside(manifest.code(), folder)) {
     throw UsageError(
