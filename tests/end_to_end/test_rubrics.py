@@ -49,6 +49,14 @@ def test_a_rubric_reads_no_file_outside_its_folder(workspace, path):
     assert "only the files in its own folder" in stderr
 
 
+def test_nor_does_it_through_a_path_deep_in_an_option(workspace):
+    folder = write_rubric(workspace)
+    workspace.write("private.txt", "private")
+    edit(folder, "prompted/verifier", "prompted/judge")
+    edit(folder, "defaults.", 'defaults.dimensions.a.file = "../private.txt"\ndefaults.')
+    assert "only the files in its own folder" in check(workspace, *HERE).stderr
+
+
 @pytest.mark.parametrize("line", ["isolate = false", 'backend = "chat"', 'python = "sh"'])
 def test_a_rubric_sets_none_of_the_runtimes_keys(workspace, line):
     edit(write_rubric(workspace), "defaults.", f"defaults.{line}\ndefaults.")
