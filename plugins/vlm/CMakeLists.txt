@@ -7,20 +7,30 @@ first_party_plugin(vlm
     checkpoint/checkpoint.cpp
     checkpoint/http.cpp
     checkpoint/hub.cpp
+    checkpoint/settings.cpp
+    model/adapter.cpp
     model/attention.cpp
     model/blueprint.cpp
     model/decoder.cpp
     model/layers.cpp
     model/model.cpp
-    model/tower.cpp
+    model/qwen_tower.cpp
+    model/siglip_tower.cpp
     model/weights.cpp
+    sampling/constraint.cpp
     sampling/draw.cpp
     sampling/sampler.cpp
+    schema/compile.cpp
+    schema/number.cpp
+    schema/schema.cpp
+    schema/token_filter.cpp
     text/bpe_tokenizer.cpp
     text/chat_format.cpp
+    text/families.cpp
     text/unicode.cpp
     text/word_tokenizer.cpp
     training/trainer.cpp
+    vision/patching.cpp
     vision/resample.cpp
     vision/tiling.cpp
   LIBRARIES

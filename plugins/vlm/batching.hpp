@@ -4,6 +4,7 @@
 #include <functional>
 #include <redraft/sdk/call.hpp>
 
+#include "sampling/constraint.hpp"
 #include "text/chat_format.hpp"
 
 namespace vlm {
@@ -12,6 +13,7 @@ struct Row {
   rd::Item item;
   Tokens reply;             ///< To train on; empty when sampling.
   bool is_rollout = false;  ///< Otherwise the reply is a demonstration.
+  std::optional<Constraint> constraint;
 };
 
 /// Rows that share a prompt.

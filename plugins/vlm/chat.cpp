@@ -1,6 +1,7 @@
 // The component vlm/chat: the ABI's functions, over a Model.
 #include <redraft/sdk/plugin.hpp>
 #include <redraft/sdk/torch/bridge.hpp>
+#include <redraft/sdk/weights.hpp>
 
 #include "model/model.hpp"
 #include "sampling/sampler.hpp"
@@ -19,12 +20,16 @@ size_t count_or(const rd::Value& option, int64_t fallback) {
 }
 
 /// As many tokens as keep about 1 GiB of activations for the backward pass.
-int64_t default_training_tokens(const DecoderConfig& decoder) {
-  const int64_t floats_per_token = decoder.layers * (12 * decoder.width + 4 * decoder.feed_forward);
+int64_t default_training_tokens(const ModelConfig& config) {
+  const DecoderConfig& decoder = config.decoder;
+  const int64_t in_layer = 12 * decoder.width + 4 * decoder.feed_forward;
+  const int64_t floats_per_token = config.execution.gradient_checkpointing
+                                       ? in_layer + decoder.layers * decoder.width
+                                       : in_layer * decoder.layers;
   return std::clamp<int64_t>((1 << 28) / floats_per_token, 256, 4096);
 }
 
-class Chat final : public rd::Policy {
+class Chat final : public rd::WithWeights<rd::Policy> {
  public:
   explicit Chat(const rd::Setup& setup)
       : threads_(enter_torch(setup.threads)), model_(setup.options, setup.seed) {
@@ -36,7 +41,7 @@ class Chat final : public rd::Policy {
     sampling_limits_.tokens = options["sampling_batch_tokens"].integer();
     training_limits_.rows = std::numeric_limits<size_t>::max();
     training_limits_.tokens =
-        count_or(options["training_batch_tokens"], default_training_tokens(decoder));
+        count_or(options["training_batch_tokens"], default_training_tokens(model_.config()));
   }
 
   void call(rd::Call& call) override {
@@ -46,8 +51,12 @@ class Chat final : public rd::Policy {
       sampling.require_trainable();
     }
     const ItemReader reader{
-        [this](const rd::Item& item) { return read_prompt(item.input["messages"]); },
-        [](const rd::Item& item, const Prompt& /*prompt*/) { return Row{item}; }};
+        [this](const rd::Item& item) {
+          return read_prompt(item.input["messages"], item.input["reply_schema"].is_null());
+        },
+        [&](const rd::Item& item, const Prompt& /*prompt*/) {
+          return Row{.item = item, .constraint = read_constraint(item, call)};
+        }};
     for_each_batch(call, reader, sampling_limits_, [&](const Batch& batch) {
       sample(model_, batch, sampling, call);
     });
@@ -81,7 +90,7 @@ class Chat final : public rd::Policy {
     });
   }
 
-  void begin(bool keep_reference) override { training().begin(keep_reference); }
+  void begin(bool keep_reference) override { model().begin_training(keep_reference); }
   double step(const rd_update& update) override { return training().step(update); }
   void save(const std::filesystem::path& folder) override { training().save(folder); }
   void load(const std::filesystem::path& folder) override { training().load(folder); }
@@ -94,14 +103,28 @@ class Chat final : public rd::Policy {
     return rd::Record(std::move(fields));
   }
 
- private:
-  rd::torch::TrainingState& training() {
-    rd::torch::enter(threads_);
-    return model_.training();
+  std::string digest(bool base_weights) override { return model().digest(base_weights); }
+
+  void export_to(std::string_view form, const std::filesystem::path& folder) override {
+    if (form == "adapter") {
+      model().export_adapter(folder);
+    } else if (form == "merged") {
+      model().export_merged(folder);
+    } else {
+      throw rd::bad_input(c10::str("there is no form '", form, "'; expected adapter or merged"));
+    }
   }
 
-  Prompt read_prompt(const rd::Value& messages) const {
-    Prompt prompt = model_.format().prompt(messages.list());
+ private:
+  Model& model() {
+    rd::torch::enter(threads_);
+    return model_;
+  }
+
+  rd::torch::TrainingState& training() { return model().training(); }
+
+  Prompt read_prompt(const rd::Value& messages, bool may_think = true) const {
+    Prompt prompt = model_.format().prompt(messages.list(), may_think);
     if (prompt.tokens.size() > max_prompt_tokens_) {
       throw rd::bad_input(
           c10::str(
@@ -111,9 +134,30 @@ class Chat final : public rd::Policy {
               prompt.image_slots.size(),
               " for images) and the limit is ",
               max_prompt_tokens_,
-              "; shorten it, lower longest_edge, or raise max_prompt_tokens within the context"));
+              "; shorten it, lower max_pixels or longest_edge, or raise max_prompt_tokens within "
+              "the context"));
     }
     return prompt;
+  }
+
+  std::optional<Constraint> read_constraint(const rd::Item& item, const rd::Call& call) {
+    const rd::Value& schema = item.input["reply_schema"];
+    if (schema.is_null()) {
+      return std::nullopt;
+    }
+    if (call.wants_rollouts()) {
+      throw rd::bad_input(
+          "a rollout cannot be held to a schema, as training scores it without one");
+    }
+    if (!token_filter_) {
+      const Tokenizer& tokenizer = model_.format().tokenizer();
+      std::vector<std::string> tokens(model_.config().decoder.vocabulary);
+      for (Token token = 0; token < std::ssize(tokens); ++token) {
+        tokens[token] = tokenizer.is_text(token) ? tokenizer.bytes(token) : "";
+      }
+      token_filter_.emplace(std::move(tokens));
+    }
+    return Constraint(schema.text(), *token_filter_, model_.format().end_token());
   }
 
   Row read_row(const rd::Item& item, const Prompt& prompt) const {
@@ -128,7 +172,7 @@ class Chat final : public rd::Policy {
         row.reply.push_back(token.integer());
       }
     } else if (const rd::Value& target = item.input["target"]; !target.is_null()) {
-      row.reply = model_.format().encode_reply(target["content"].list());
+      row.reply = model_.format().encode_reply(prompt, target["content"].list());
     }
     const int64_t length = std::ssize(prompt.tokens) + std::ssize(row.reply);
     const int64_t context = model_.config().decoder.context;
@@ -145,6 +189,7 @@ class Chat final : public rd::Policy {
   size_t max_prompt_tokens_;
   BatchLimits sampling_limits_{};
   BatchLimits training_limits_{};
+  std::optional<TokenFilter> token_filter_;  // Made for the first schema.
 };
 
 }  // namespace

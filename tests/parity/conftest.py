@@ -12,7 +12,7 @@ torch.set_num_threads(1)
 
 def download(name):
     try:
-        files = ["*.json", "*.jinja", "model.safetensors"]
+        files = ["*.json", "*.jinja", "model*.safetensors"]
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
     except (huggingface_hub.errors.LocalEntryNotFoundError, httpx.TransportError) as error:
         pytest.skip(f"{name} is not cached and the hub cannot be reached: {error}")
@@ -29,8 +29,14 @@ def smollm():
 
 
 @pytest.fixture
-def processor():
-    return reference.tiny_processor()
+def family():
+    """A test parametrises this to run on others."""
+    return "smolvlm"
+
+
+@pytest.fixture
+def processor(family):
+    return reference.tiny_processor(family)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 // Lets pytest call vlm/chat through the real runtime:
 //
-//   parity_driver OPTIONS_AS_TOML FOLDER
+//   parity_driver OPTIONS_AS_TOML FOLDER BUDGET_IN_BYTES
 //
 // Each line of input is a command in JSON, and gets one line in reply. An image is
 // {"rgb": file, "width", "height"}, and a tensor {"floats": file in FOLDER, "shape"}.
@@ -9,6 +9,7 @@
 #include <fstream>
 #include <iostream>
 #include <redraft/cxx/json.hpp>
+#include <redraft/cxx/marshal.hpp>
 
 #include "plugins/console.hpp"
 #include "support/component.hpp"
@@ -69,7 +70,15 @@ class Driver {
     if (name == "step") {
       return step(command);
     }
-    if (name == "begin") {
+    if (name == "digest") {
+      return digest(command.value("flags", 0));
+    }
+    if (name == "peak") {
+      return host_ledger().total().peak();
+    }
+    if (name == "export") {
+      export_to(command.at("form"), command.at("folder"));
+    } else if (name == "begin") {
       model_.policy().begin(/*keep_reference=*/true);
     } else if (name == "save") {
       model_.policy().save(command.at("folder").get<std::string>());
@@ -105,6 +114,26 @@ class Driver {
     };
     to_json(model_.policy().train(requests(command), mode(command).sampling, RD_TRAIN_KL, weigh));
     return reported;
+  }
+
+  std::string digest(uint32_t flags) {
+    const auto weights = model_.instance().table<rd_weights>(RD_WEIGHTS_ID);
+    const Record answer = model_.instance().enter([&](void* self) {
+      return rd::receive([&](const rd_sink* sink, const rd_error* error) {
+        return weights.digest(self, flags, sink, error);
+      });
+    });
+    return answer["digest"].text();
+  }
+
+  void export_to(const std::string& form, const std::string& folder) {
+    const auto weights = model_.instance().table<rd_weights>(RD_WEIGHTS_ID);
+    std::filesystem::create_directory(folder);
+    model_.instance().enter([&](void* self) {
+      rd::checked([&](const rd_error* error) {
+        return weights.export_to(self, rd::to_c(form), rd::to_c(folder), error);
+      });
+    });
   }
 
   double step(const Json& command) {
@@ -168,6 +197,7 @@ int main(int argc, char** argv) {
   try {
     redraft::console::catch_interrupts();
     const std::vector<std::string> arguments(argv, argv + argc);
+    redraft::host_ledger().set_budget(std::stoull(arguments.at(3)));
     redraft::testing::Driver driver(arguments.at(1), arguments.at(2));
     for (std::string line; std::getline(std::cin, line);) {
       std::cout << driver.run(rd::Json::parse(line)) << '\n' << std::flush;

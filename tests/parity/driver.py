@@ -18,11 +18,11 @@ class PluginError(Exception):
 
 
 class Plugin:
-    def __init__(self, checkpoint, options="", environment=None):
+    def __init__(self, checkpoint, options="", environment=None, budget=2**40):
         self._folder = tempfile.TemporaryDirectory()
         options = f"checkpoint = '{checkpoint}'\n{options}"
         self._process = subprocess.Popen(
-            [os.environ["PARITY_DRIVER"], options, self._folder.name],
+            [os.environ["PARITY_DRIVER"], options, self._folder.name, str(budget)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -49,9 +49,9 @@ class Plugin:
             raise PluginError(self._process.stderr.read())
         return json.loads(line, object_hook=_read_tensor)
 
-    def call(self, conversations, sampling="max_tokens = 1", flags=0):
+    def call(self, conversations, sampling="max_tokens = 1", flags=0, **request):
         """Each conversation's output, with its details."""
-        inputs = [{"messages": messages} for messages in conversations]
+        inputs = [{"messages": messages, **request} for messages in conversations]
         groups = list(range(len(inputs)))
         sampling += "\ndetails = true"
         return self.do("call", inputs=inputs, groups=groups, sampling=sampling, flags=flags)

@@ -2,6 +2,7 @@
 
 import json
 
+import qwen
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -9,6 +10,8 @@ from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3I
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+FAMILIES = ["smolvlm", "qwen2_5_vl", "qwen3_vl"]
 
 SMOLVLM_TEMPLATE = (
     "<|im_start|>{% for message in messages %}{{ message['role'] | capitalize }}"
@@ -53,8 +56,10 @@ def file_tokenizer(folder):
     )
 
 
-def tiny_processor():
+def tiny_processor(family):
     """One token for each byte, then the special tokens."""
+    if family != "smolvlm":
+        return qwen.tiny_processor(family)
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -75,11 +80,9 @@ def tiny_processor():
     )
 
 
-def tiny_vlm(processor):
-    """Random in every weight, with grouped heads and spare embedding rows."""
-    torch.manual_seed(0)
+def tiny_smolvlm_config(processor):
     sizes = {"num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
-    config = transformers.Idefics3Config(
+    return transformers.Idefics3Config(
         text_config=sizes
         | {
             "model_type": "llama",
@@ -96,21 +99,55 @@ def tiny_vlm(processor):
         image_token_id=processor.image_token_id,
         pad_token_id=None,
     )
-    model = transformers.Idefics3ForConditionalGeneration(config).eval()
+
+
+def is_smolvlm(processor):
+    return isinstance(processor, transformers.Idefics3Processor)
+
+
+def randomised(model):
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
-    return model
+    return model.eval()
+
+
+def tiny_vlm(processor):
+    """Random in every weight, with grouped heads and spare embedding rows."""
+    torch.manual_seed(0)
+    config = (tiny_smolvlm_config if is_smolvlm(processor) else qwen.tiny_config)(processor)
+    return randomised(transformers.AutoModelForImageTextToText.from_config(config))
+
+
+def end_token(processor):
+    return "<end_of_utterance>" if is_smolvlm(processor) else "<|im_end|>"
+
+
+def last_logits(model, processor, messages):
+    with torch.no_grad():
+        return model(**encode(processor, messages)).logits[0, -1].float().numpy()
+
+
+def reply_table(model, processor, messages, tokens, temperature):
+    """One plain pass over one sequence, among the tokens that a reply may hold."""
+    inputs = dict(encode(processor, messages))
+    reply = torch.tensor([tokens])
+    del inputs["attention_mask"]
+    inputs["input_ids"] = torch.cat([inputs["input_ids"], reply], 1)
+    if "mm_token_type_ids" in inputs:
+        inputs["mm_token_type_ids"] = torch.cat([inputs["mm_token_type_ids"], 0 * reply], 1)
+        for module in model.modules():  # Or text would be shifted by an earlier call's pictures.
+            if hasattr(module, "rope_deltas"):
+                module.rope_deltas = None
+    logits = model(**inputs).logits[0]
+    mask = torch.full(logits.shape[1:], -torch.inf)
+    mask[:256] = 0
+    for token, added in processor.tokenizer.added_tokens_decoder.items():
+        if not added.special or added.content == end_token(processor):
+            mask[token] = 0
+    return (logits[-len(tokens) - 1 : -1] / temperature + mask).log_softmax(1)
 
 
 def reply_logp(model, processor, messages, tokens, temperature):
-    """One plain pass over one sequence, among the tokens that a reply may hold."""
-    inputs = encode(processor, messages)
-    reply = torch.tensor(tokens)
-    ids = torch.cat([inputs["input_ids"][0], reply])
-    logits = model(input_ids=ids[None], pixel_values=inputs.get("pixel_values")).logits[0]
-    mask = torch.full(logits.shape[1:], -torch.inf)
-    mask[:256] = 0
-    mask[processor.tokenizer.convert_tokens_to_ids("<end_of_utterance>")] = 0
-    table = (logits[-len(reply) - 1 : -1] / temperature + mask).log_softmax(1)
-    return table.gather(1, reply[:, None])[:, 0]
+    table = reply_table(model, processor, messages, tokens, temperature)
+    return table[range(len(tokens)), tokens]

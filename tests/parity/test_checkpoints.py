@@ -78,7 +78,7 @@ def test_placeholders_and_spare_rows_are_never_sampled(checkpoint, model, proces
 @pytest.mark.parametrize(
     ("file", "path", "value", "message"),
     [
-        ("config.json", "model_type", "qwen2_5_vl", "qwen2_5_vl"),
+        ("config.json", "model_type", "llava", "llava.*openai/chat.*transformers/chat"),
         ("config.json", "text_config.model_type", "mistral", "mistral"),
         ("config.json", "text_config.rope_parameters.rope_type", "llama3", "llama3"),
         ("config.json", "text_config.rope_scaling", {"type": "linear"}, "rope_scaling.*linear"),
@@ -123,6 +123,17 @@ def test_cut_off_and_missing_files(checkpoint, file):
     assert_refused(checkpoint, f"it has no {file}")
 
 
+def test_a_model_too_large_says_so_before_it_loads(checkpoint, model):
+    size = 4 * model.num_parameters()
+    sizes = f'need {size / 2**20:.1f} MiB with dtype = "fp32", and {size / 2**21:.1f} MiB with'
+    with Plugin(checkpoint, budget=size - 1) as plugin, pytest.raises(PluginError, match=sizes):
+        plugin.do("peak")
+    with Plugin(checkpoint, "dtype = 'bf16'", budget=size - 1) as plugin:
+        assert size / 2 <= plugin.do("peak") < size
+        with pytest.raises(PluginError, match=r"optimiser's state need .* MiB.*`lora`"):
+            plugin.do("begin")
+
+
 def test_missing_and_unmatched_weights(checkpoint):
     path = checkpoint / "model.safetensors"
     weights = {name: weight.clone() for name, weight in load_file(path).items()}
@@ -131,6 +142,22 @@ def test_missing_and_unmatched_weights(checkpoint):
     del weights["lm_head.weight"]
     save_file(weights, path)
     assert_refused(checkpoint, "lm_head.weight is missing")
+
+
+def test_logprobs_are_at_temperature_one(checkpoint, model, processor):
+    with Plugin(checkpoint) as plugin:
+        sampling = "temperature = 3\nmax_tokens = 8"
+        assert "logprobs" not in plugin.call([QUESTION], sampling)[0]
+        output = plugin.call([QUESTION], sampling, want_logprobs=True)[0]
+    tokens = output["details"]["tokens"]
+    table = reference.reply_table(model, processor, QUESTION, tokens, 1.0).detach()
+    for token, row, ours in zip(tokens, table, output["logprobs"], strict=True):
+        assert ours["text"] == processor.decode([token])
+        assert ours["logp"] == pytest.approx(row[token].item(), abs=1e-4)
+        logp, likeliest = row.topk(5)
+        texts = [processor.decode([other], skip_special_tokens=True) for other in likeliest]
+        assert [other["text"] for other in ours["likeliest"]] == texts
+        assert [other["logp"] for other in ours["likeliest"]] == pytest.approx(logp, abs=1e-4)
 
 
 def test_any_bytes_decode_to_valid_text(checkpoint, processor):

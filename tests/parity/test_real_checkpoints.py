@@ -1,13 +1,18 @@
+import json
+import os
 import random
 import shutil
 
 import numpy as np
 import pytest
+import qwen
 import reference
 import torch
 import transformers
+from conftest import download
 from driver import Plugin, noise, user
 from PIL import Image, ImageDraw
+from test_schemas import assert_follows_schemas
 
 FRAGMENTS = [
     *("The quick brown fox", "it's", "WE'RE", "they'll've", "naïve café", "e\u0301", "ß", "İ"),
@@ -98,6 +103,23 @@ def test_token_ids(real_tokenizer):
             assert plugin.details([user(text)])["prompt_tokens"] == expected["input_ids"], text
 
 
+def test_qwen_token_ids(real_tokenizer):
+    """Qwen's normalising, splitting and added words, with SmolLM2's merges."""
+    bpe = json.loads((real_tokenizer / "tokenizer.json").read_text())["model"]
+    # The added tokens need ids within the model's vocabulary.
+    merges = [tuple(merge.split(" ")) for merge in bpe["merges"][:-16]]
+    vocabulary = {word: token for word, token in bpe["vocab"].items() if token < 49152 - 16}
+    tokenizer = qwen.tokenizer(vocabulary, merges)
+    tokenizer.chat_template = qwen.INSTRUCT_TEMPLATE
+    tokenizer.save_pretrained(real_tokenizer)
+    texts = varied_strings(1000) + ["a<think>b</think>\n", "<think<think>>\u0338", "I'LL 'ſ \u212b"]
+    with Plugin(real_tokenizer) as plugin:
+        for text in texts:
+            turn = {"role": "user", "content": [{"type": "text", "text": text}]}
+            expected = tokenizer.apply_chat_template([turn])["input_ids"]
+            assert plugin.details([user(text)])["prompt_tokens"] == expected, text
+
+
 def test_special_tokens_in_text_stay_text(real_tokenizer):
     tokenizer = reference.file_tokenizer(real_tokenizer)
     system = {"role": "system", "content": ["Be brief."]}
@@ -135,6 +157,28 @@ def test_smolvlm(smolvlm, tile_size, longest_edge, tokens_per_tile):
     with Plugin(reference.SMOLVLM, options) as plugin:
         ours = assert_same_generation(plugin, model, inputs, messages)
     assert ours["content"] == [processor.decode(ours["details"]["tokens"]).removeprefix(" ")]
+
+
+@pytest.mark.parametrize("name", [reference.SMOLLM, reference.SMOLVLM])
+def test_replies_held_to_a_schema(smollm, smolvlm, name):
+    """Neither model is asked for JSON, and both would ramble."""
+    content = [shapes()] if name == reference.SMOLVLM else []
+    messages = [user(*content, "Is there a red circle? Explain at great length.")]
+    with Plugin(name, "tile_size = 64\nsplit = false") as plugin:
+        assert_follows_schemas(plugin, messages, 4, "temperature = 1\nmax_tokens = 48")
+
+
+@pytest.mark.skipif("REDRAFT_TEST_QWEN" not in os.environ, reason="set REDRAFT_TEST_QWEN")
+def test_pretrained_qwen():
+    """The variable holds a folder or a hub id, such as Qwen/Qwen3-VL-2B-Instruct."""
+    name = os.environ["REDRAFT_TEST_QWEN"]
+    folder = os.path.abspath(name) if os.path.isdir(name) else download(name)
+    processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    model.generation_config.repetition_penalty = 1.0
+    messages = [user(shapes(), "Describe this picture in detail, in a long paragraph.")]
+    with Plugin(folder) as plugin:
+        assert_same_generation(plugin, model, reference.encode(processor, messages), messages)
 
 
 def test_smolvlm_conversation_with_several_pictures(smolvlm):

@@ -1,116 +1,14 @@
 #include "checkpoint/checkpoint.hpp"
 
-#include <fstream>
 #include <set>
 
 #include "checkpoint/json.hpp"
+#include "checkpoint/settings.hpp"
 
 namespace vlm {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Gives `read(the file's JSON)`, and blames the file for a value of the wrong type.
-template <class Read>
-auto read_json(const fs::path& path, Read read) {
-  try {
-    return read(Json::parse(std::ifstream(path)));
-  } catch (const Json::exception& error) {
-    throw rd::bad_input(path.string() + " is cut off or damaged: " + error.what());
-  }
-}
-
-/// Files leave out what equals transformers' default, which is `fallback`.
-int size_or(const Json& object, const std::string& key, int64_t fallback) {
-  const int64_t size = field_or(object, key, fallback);
-  if (size < 1 || size > 1 << 24) {
-    throw rd::bad_input(key + " is " + std::to_string(size) + ", which is no possible size");
-  }
-  return static_cast<int>(size);
-}
-
-double read_rope_theta(const Json& text) {
-  for (const std::string key : {"rope_scaling", "rope_parameters"}) {
-    require_setting("config.json's " + key, field(text, key), "rope_type", "default");
-    require_setting("config.json's " + key, field(text, key), "type", "default");
-  }
-  const double old_style = field_or(text, "rope_theta", 10000.0);
-  return field_or(field(text, "rope_parameters"), "rope_theta", old_style);
-}
-
-DecoderConfig read_decoder(const Json& text, const std::string& prefix, bool tied_embeddings) {
-  require_setting("config.json", text, "model_type", "llama");
-  require_setting("config.json", text, "hidden_act", "silu");
-  require_setting("config.json", text, "attention_bias", false);
-  require_setting("config.json", text, "mlp_bias", false);
-  const int64_t width = size_or(text, "hidden_size", 4096);
-  const int64_t heads = size_or(text, "num_attention_heads", 32);
-  return {
-      .prefix = prefix,
-      .vocabulary = size_or(text, "vocab_size", 32000),
-      .context = size_or(text, "max_position_embeddings", 2048),
-      .layers = size_or(text, "num_hidden_layers", 32),
-      .width = width,
-      .feed_forward = size_or(text, "intermediate_size", 11008),
-      .heads = heads,
-      .key_value_heads = size_or(text, "num_key_value_heads", heads),
-      .head_size = size_or(text, "head_dim", width / heads),
-      .rope_theta = read_rope_theta(text),
-      .norm_epsilon = field_or(text, "rms_norm_eps", 1e-6),
-      .tied_embeddings = tied_embeddings};
-}
-
-TowerConfig read_tower(const Json& vision, int64_t scale_factor) {
-  require_setting("config.json's vision_config", vision, "hidden_act", "gelu_pytorch_tanh");
-  require_setting("config.json's vision_config", vision, "num_channels", 3);
-  return {
-      .layers = size_or(vision, "num_hidden_layers", 12),
-      .width = size_or(vision, "hidden_size", 1152),
-      .feed_forward = size_or(vision, "intermediate_size", 3072),
-      .heads = size_or(vision, "num_attention_heads", 16),
-      .image_size = size_or(vision, "image_size", 224),
-      .patch_size = size_or(vision, "patch_size", 32),
-      .scale_factor = scale_factor,
-      .norm_epsilon = field_or(vision, "layer_norm_eps", 1e-6),
-      .rounded_positions = true};
-}
-
-ModelConfig read_config(const Json& json) {
-  const Json& type = field(json, "model_type");
-  if (type != "llama" && type != "idefics3" && type != "smolvlm") {
-    throw rd::bad_input(
-        "its model_type is " + type.dump() +
-        ", and only llama, idefics3 and smolvlm are supported");
-  }
-  if (!field(json, "quantization_config").is_null()) {
-    throw rd::bad_input("it has a quantization_config; use the checkpoint that is not quantised");
-  }
-  const bool tied = field_or(json, "tie_word_embeddings", false);
-  if (type == "llama") {
-    return {read_decoder(json, "model.", tied)};
-  }
-  return {
-      read_decoder(json.at("text_config"), "model.text_model.", tied),
-      read_tower(json.at("vision_config"), size_or(json, "scale_factor", 2))};
-}
-
-Tiling read_tiling(const Json& json) {
-  const std::string where = "the image processor";
-  constexpr int lanczos = 1;
-  require_setting(where, json, "resample", lanczos);
-  require_setting(where, json, "rescale_factor", 1.0 / 255);
-  for (const std::string step : {"do_resize", "do_rescale", "do_normalize"}) {
-    require_setting(where, json, step, true);
-  }
-  constexpr int largest_edge = 4096;  // transformers scales no picture beyond it.
-  Tiling tiling{
-      std::min(size_or(field(json, "size"), "longest_edge", 1456), largest_edge),
-      size_or(field(json, "max_image_size"), "longest_edge", 364),
-      field_or(json, "do_image_splitting", true)};
-  tiling.mean = field_or(json, "image_mean", tiling.mean);
-  tiling.deviation = field_or(json, "image_std", tiling.deviation);
-  return tiling;
-}
 
 std::set<std::string> read_shard_names(const Json& index) {
   std::set<std::string> names;
@@ -128,21 +26,23 @@ std::set<std::string> read_shard_names(const Json& index) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const std::string& name, const std::string& revision) {
+Checkpoint::Checkpoint(
+    const std::string& name, const std::string& revision, const std::string& main_file)
+    : name_(name) {
   if (!fs::path(name).is_absolute()) {
-    repository_.emplace(name, revision);
-  } else if (fs::is_directory(name)) {
-    folder_ = name;
-  } else {
-    throw rd::bad_input("it is not a folder; expected one that holds config.json");
+    repository_.emplace(name, revision, main_file);
+  } else if (!fs::is_directory(name)) {
+    throw rd::bad_input("it is not a folder; expected one that holds " + main_file);
   }
 }
 
 std::optional<fs::path> Checkpoint::find(const std::string& file) {
-  if (repository_) {
-    return repository_->find(file);
+  std::optional<fs::path> path = repository_ ? repository_->find(file) : fs::path(name_) / file;
+  if (!path || !fs::is_regular_file(*path)) {
+    return std::nullopt;
   }
-  return fs::is_regular_file(folder_ / file) ? std::optional(folder_ / file) : std::nullopt;
+  files_used_.push_back(*path);
+  return path;
 }
 
 fs::path Checkpoint::require(const std::string& file) {
@@ -154,19 +54,19 @@ fs::path Checkpoint::require(const std::string& file) {
 }
 
 ModelConfig Checkpoint::config() {
-  return read_json(require("config.json"), read_config);
-}
-
-Tiling Checkpoint::tiling() {
-  // transformers 5 nests the image processor's settings in the processor's.
-  if (const auto path = find("processor_config.json")) {
-    const Json nested =
-        read_json(*path, [](const Json& json) { return field(json, "image_processor"); });
-    if (!nested.is_null()) {
-      return read_json(*path, [&](const Json& /*whole*/) { return read_tiling(nested); });
-    }
+  ModelConfig config = read_json(require("config.json"), read_model_config);
+  if (std::holds_alternative<std::monostate>(config.tower)) {
+    return config;
   }
-  return read_json(require("preprocessor_config.json"), read_tiling);
+  // transformers 5 nests the image processor's settings in the processor's.
+  const std::string key = "image_processor";
+  const std::optional<fs::path> outer = find("processor_config.json");
+  const bool nested =
+      outer && read_json(*outer, [&](const Json& json) { return !field(json, key).is_null(); });
+  read_json(nested ? *outer : require("preprocessor_config.json"), [&](const Json& json) {
+    read_image_processor(nested ? json[key] : json, config);
+  });
+  return config;
 }
 
 std::unique_ptr<Tokenizer> Checkpoint::tokenizer() {
@@ -175,8 +75,7 @@ std::unique_ptr<Tokenizer> Checkpoint::tokenizer() {
 
 std::string Checkpoint::chat_template() {
   if (const auto path = find("chat_template.jinja")) {
-    std::ifstream file(*path);
-    return {std::istreambuf_iterator<char>(file), {}};
+    return read_text(*path);
   }
   const std::optional<fs::path> own_file = find("chat_template.json");
   return read_json(own_file ? *own_file : require("tokenizer_config.json"), [](const Json& json) {
@@ -201,6 +100,41 @@ std::vector<fs::path> Checkpoint::weight_files() {
     shards.push_back(require(name));
   }
   return shards;
+}
+
+void Checkpoint::copy_settings(const fs::path& folder, const std::string& dtype) {
+  for (const std::string file :
+       {"generation_config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "special_tokens_map.json",
+        "added_tokens.json",
+        "vocab.json",
+        "merges.txt",
+        "chat_template.jinja",
+        "chat_template.json",
+        "processor_config.json",
+        "preprocessor_config.json",
+        "video_preprocessor_config.json"}) {
+    if (const auto path = find(file)) {
+      fs::copy_file(*path, folder / file);
+    }
+  }
+  // transformers converts the weights to the type that the config names.
+  Json config = read_json(require("config.json"), [](const Json& json) { return json; });
+  for (const std::string table : {"", "/text_config", "/vision_config"}) {
+    for (const std::string key : {"dtype", "torch_dtype"}) {
+      if (const auto place = Json::json_pointer(table) / key; config.contains(place)) {
+        config[place] = dtype;
+      }
+    }
+  }
+  write_json(folder / "config.json", config);
+}
+
+std::string read_text(const fs::path& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 }  // namespace vlm

@@ -3,32 +3,48 @@
 #include "checkpoint/hub.hpp"
 #include "model/config.hpp"
 #include "text/tokenizer.hpp"
-#include "vision/tiling.hpp"
 
 namespace vlm {
 
-/// The files that transformers writes for a model. Each function throws RD_BAD_INPUT for a file
-/// that is missing or damaged, or that asks for something not implemented here.
+/// The files that transformers writes for a model, or PEFT for an adapter. Each function throws
+/// RD_BAD_INPUT for a file that is missing or damaged, or that asks for something not implemented.
 class Checkpoint {
  public:
-  /// `name` is an absolute path, or a hub id.
-  Checkpoint(const std::string& name, const std::string& revision);
+  /// `name` is an absolute path, or a hub id. `main_file` is one that it must hold.
+  Checkpoint(
+      const std::string& name,
+      const std::string& revision,
+      const std::string& main_file = "config.json");
 
+  const std::string& name() const { return name_; }
+
+  /// Empty for a folder.
+  std::string commit() const { return repository_ ? repository_->commit() : ""; }
+
+  /// The files that `require` and the functions below it have used.
+  const std::vector<std::filesystem::path>& files_used() const { return files_used_; }
+
+  std::filesystem::path require(const std::string& file);
+
+  /// Without a Tiling's `tokens_per_tile`.
   ModelConfig config();
-
-  /// Without `tokens_per_tile`.
-  Tiling tiling();
 
   std::unique_ptr<Tokenizer> tokenizer();
   std::string chat_template();
   std::vector<std::filesystem::path> weight_files();
 
+  /// Copies all that transformers needs beside the weights, which will be of the type `dtype`.
+  void copy_settings(const std::filesystem::path& folder, const std::string& dtype);
+
  private:
   std::optional<std::filesystem::path> find(const std::string& file);
-  std::filesystem::path require(const std::string& file);
 
-  std::filesystem::path folder_;
+  std::string name_;
   std::optional<HubRepository> repository_;
+  std::vector<std::filesystem::path> files_used_;
 };
+
+/// A whole file.
+std::string read_text(const std::filesystem::path& path);
 
 }  // namespace vlm

@@ -113,7 +113,8 @@ std::string hex_digest(crypto_hash_sha256_state& state) {
 
 }  // namespace
 
-HubRepository::HubRepository(std::string id, const std::string& revision)
+HubRepository::HubRepository(
+    std::string id, const std::string& revision, const std::string& main_file)
     : id_(std::move(id)), token_(read_token()) {
   if (!matches(id_, R"(\w[\w.-]*(/\w[\w.-]*)?)")) {
     throw rd::bad_input("it is neither a folder nor a hub id, which looks like owner/name");
@@ -126,7 +127,7 @@ HubRepository::HubRepository(std::string id, const std::string& revision)
   if (matches(environment("HF_HUB_OFFLINE"), "1|on|yes|true")) {
     offline_reason_ = "HF_HUB_OFFLINE is set";
   }
-  commit_ = is_commit(revision) ? revision : resolve(revision);
+  commit_ = is_commit(revision) ? revision : resolve(revision, main_file);
 }
 
 std::string HubRepository::url(const std::string& revision, const std::string& file) const {
@@ -135,11 +136,11 @@ std::string HubRepository::url(const std::string& revision, const std::string& f
   return fmt::format("{}/{}/resolve/{}/{}", endpoint, id_, url_escape(revision), url_escape(file));
 }
 
-std::string HubRepository::resolve(const std::string& revision) {
+std::string HubRepository::resolve(const std::string& revision, const std::string& main_file) {
   const fs::path ref = folder_ / "refs" / revision;
   std::string cached = first_word(ref);
   if (offline_reason_.empty()) {
-    const HttpResponse head = http_head(url(revision, "config.json"), token_);
+    const HttpResponse head = http_head(url(revision, main_file), token_);
     std::string commit = head.header("x-repo-commit");
     if (succeeded(head) && is_commit(commit)) {
       if (commit != cached) {

@@ -12,8 +12,11 @@ struct HttpResponse;
 /// keeps. Without a network, it is what that cache holds.
 class HubRepository {
  public:
-  /// Throws RD_BAD_INPUT when the model is neither on the hub nor in the cache.
-  HubRepository(std::string id, const std::string& revision);
+  /// Throws RD_BAD_INPUT when the model is neither on the hub nor in the cache. `main_file` is
+  /// one that it must hold.
+  HubRepository(std::string id, const std::string& revision, const std::string& main_file);
+
+  const std::string& commit() const { return commit_; }
 
   /// The file's place in the cache, after downloading it if need be. Absent if there is no such
   /// file.
@@ -23,7 +26,7 @@ class HubRepository {
   std::string absence_hint() const;
 
  private:
-  std::string resolve(const std::string& revision);
+  std::string resolve(const std::string& revision, const std::string& main_file);
   std::string url(const std::string& revision, const std::string& file) const;
   void download(const std::string& file, const HttpResponse& head, const std::string& hash) const;
 

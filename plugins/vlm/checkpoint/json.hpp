@@ -1,6 +1,8 @@
 // Reading a checkpoint's JSON, in which null and absent mean the same.
 #pragma once
 
+#include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <redraft/cxx/error.hpp>
 
@@ -19,6 +21,15 @@ Value field_or(const Json& object, const std::string& key, Value fallback) {
   return value.is_null() ? fallback : value.get<Value>();
 }
 
+inline int size_or(
+    const Json& object, const std::string& key, int64_t fallback, int largest = 1 << 24) {
+  const int64_t size = field_or(object, key, fallback);
+  if (size < 1 || size > largest) {
+    throw rd::bad_input(key + " is " + std::to_string(size) + ", which is no possible size");
+  }
+  return static_cast<int>(size);
+}
+
 /// Refuses a setting that is present with any value but the one implemented.
 inline void require_setting(
     const std::string& where, const Json& object, const std::string& key, const Json& supported) {
@@ -27,6 +38,25 @@ inline void require_setting(
     throw rd::bad_input(
         where + " has " + key + " = " + value.dump() + ", and only " + supported.dump() +
         " is supported");
+  }
+}
+
+/// Gives `read(the file's JSON)`, and blames the file for a value of the wrong type.
+template <class Read>
+auto read_json(const std::filesystem::path& path, Read read) {
+  try {
+    return read(Json::parse(std::ifstream(path)));
+  } catch (const Json::exception& error) {
+    throw rd::bad_input(path.string() + " is cut off or damaged: " + error.what());
+  }
+}
+
+inline void write_json(const std::filesystem::path& path, const Json& json) {
+  std::ofstream file(path);
+  file << json.dump(2) << '\n';
+  file.close();
+  if (!file) {
+    throw rd::Error(RD_FATAL, "cannot write " + path.string() + "; is the disk full?");
   }
 }
 

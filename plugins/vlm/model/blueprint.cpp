@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "checkpoint/checkpoint.hpp"
+#include <redraft/sdk/host.hpp>
+
+#include "model/hash.hpp"
 
 namespace vlm {
 namespace {
@@ -18,13 +20,16 @@ void check_sizes(const ModelConfig& config) {
   const DecoderConfig& decoder = config.decoder;
   require_multiple("the width of a text head", decoder.head_size, "a vector's width", 8);
   require_multiple("the number of heads", decoder.heads, "that for keys", decoder.key_value_heads);
-  if (const auto& tower = config.tower) {
+  if (const auto* tower = std::get_if<SiglipConfig>(&config.tower)) {
     require_multiple("the vision width", tower->width, "the number of heads", tower->heads);
+  }
+  if (const auto* tower = std::get_if<QwenTowerConfig>(&config.tower)) {
+    require_multiple("the vision width", tower->width, "4 x the number of heads", 4 * tower->heads);
   }
 }
 
-/// `tiling`, changed by the user's options.
-Tiling fit_tiling(Tiling tiling, const TowerConfig& tower, const rd::Record& options) {
+void fit_tiling(SiglipConfig& tower, const rd::Record& options) {
+  Tiling& tiling = tower.tiling;
   if (const rd::Value& size = options["tile_size"]; !size.is_null()) {
     const int tiles_along = std::max(tiling.longest_edge / tiling.tile_size, 1);
     tiling.tile_size = static_cast<int>(size.integer());
@@ -48,7 +53,48 @@ Tiling fit_tiling(Tiling tiling, const TowerConfig& tower, const rd::Record& opt
             token_side));
   }
   tiling.tokens_per_tile = static_cast<int>(side * side);
-  return tiling;
+}
+
+/// One bound that the user gives also moves the model's other, if they would cross.
+void fit_patching(Patching& patching, const rd::Record& options) {
+  const rd::Value& least = options["min_pixels"];
+  const rd::Value& most = options["max_pixels"];
+  if (!least.is_null()) {
+    patching.min_pixels = least.integer();
+    patching.max_pixels = std::max(patching.max_pixels, patching.min_pixels);
+  }
+  if (!most.is_null()) {
+    if (!least.is_null() && least.integer() > most.integer()) {
+      throw rd::bad_option("min_pixels", "min_pixels is above max_pixels");
+    }
+    patching.max_pixels = most.integer();
+    patching.min_pixels = std::min(patching.min_pixels, patching.max_pixels);
+  }
+}
+
+void warn_if_given(const rd::Record& options, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (!options[name].is_null()) {
+      rd::warn(fmt::format("vlm/chat: `{}` has no effect on a model of this family", name));
+    }
+  }
+}
+
+/// `config`, changed by the user's options.
+ModelConfig fitted(ModelConfig config, const rd::Record& options) {
+  check_sizes(config);
+  config.execution = {options["dtype"] == "bf16", options["gradient_checkpointing"].boolean()};
+  if (auto* tower = std::get_if<SiglipConfig>(&config.tower)) {
+    fit_tiling(*tower, options);
+  } else {
+    warn_if_given(options, {"tile_size", "longest_edge", "split"});
+  }
+  if (auto* tower = std::get_if<QwenTowerConfig>(&config.tower)) {
+    fit_patching(tower->patching, options);
+  } else {
+    warn_if_given(options, {"min_pixels", "max_pixels"});
+  }
+  return config;
 }
 
 DecoderConfig scratch_decoder(const rd::Value& text, int64_t vocabulary, bool has_tower) {
@@ -70,17 +116,19 @@ DecoderConfig scratch_decoder(const rd::Value& text, int64_t vocabulary, bool ha
       .tied_embeddings = false};
 }
 
-TowerConfig scratch_tower(const rd::Value& vision) {
+SiglipConfig scratch_tower(const rd::Value& vision) {
+  const auto side = static_cast<int>(vision["image_size"].integer());
   return {
       .layers = vision["layers"].integer(),
       .width = vision["width"].integer(),
       .feed_forward = vision["feed_forward"].integer(),
       .heads = vision["heads"].integer(),
-      .image_size = vision["image_size"].integer(),
+      .image_size = side,
       .patch_size = vision["patch_size"].integer(),
       .scale_factor = vision["scale_factor"].integer(),
       .norm_epsilon = 1e-6,
-      .rounded_positions = false};
+      .rounded_positions = false,
+      .tiling = {side, side, /*split=*/false}};
 }
 
 Blueprint from_scratch(const rd::Record& options) {
@@ -92,24 +140,19 @@ Blueprint from_scratch(const rd::Record& options) {
   const bool has_tower = !table["vision"].is_null();
   const int64_t vocabulary = std::ssize(words) + std::ssize(word_format_specials);
   ModelConfig config{scratch_decoder(table["text"], vocabulary, has_tower)};
-  std::optional<Tiling> tiling;
   if (has_tower) {
     config.tower = scratch_tower(table["vision"]);
-    const auto side = static_cast<int>(config.tower->image_size);
-    tiling = fit_tiling({side, side, /*split=*/false}, *config.tower, options);
   }
-  check_sizes(config);
-  return {config, make_word_format(std::move(words), tiling), {}, table["embedding_std"].number()};
+  config = fitted(config, options);
+  return {
+      .config = config,
+      .format = make_word_format(std::move(words), config),
+      .embedding_deviation = table["embedding_std"].number()};
 }
 
 Blueprint from_checkpoint(const rd::Record& options) {
   Checkpoint checkpoint(options["checkpoint"].text(), options["revision"].text());
-  const ModelConfig config = checkpoint.config();
-  check_sizes(config);
-  std::optional<Tiling> tiling;
-  if (config.tower) {
-    tiling = fit_tiling(checkpoint.tiling(), *config.tower, options);
-  }
+  const ModelConfig config = fitted(checkpoint.config(), options);
   std::unique_ptr<Tokenizer> tokenizer = checkpoint.tokenizer();
   if (tokenizer->size() > config.decoder.vocabulary) {
     throw rd::bad_input(
@@ -118,13 +161,26 @@ Blueprint from_checkpoint(const rd::Record& options) {
             tokenizer->size(),
             config.decoder.vocabulary));
   }
-  auto format = make_chat_format(checkpoint.chat_template(), std::move(tokenizer), tiling);
-  return {config, std::move(format), checkpoint.weight_files()};
+  auto format = make_chat_format(checkpoint.chat_template(), std::move(tokenizer), config);
+  Hash settings;
+  for (const std::filesystem::path& path : checkpoint.files_used()) {
+    settings.add(read_text(path));
+  }
+  std::vector<std::filesystem::path> weight_files = checkpoint.weight_files();
+  return {
+      .config = config,
+      .format = std::move(format),
+      .checkpoint = std::move(checkpoint),
+      .weight_files = std::move(weight_files),
+      .settings_digest = settings.finish()};
 }
 
 }  // namespace
 
 Blueprint make_blueprint(const rd::Record& options) {
+  if (sodium_init() < 0) {
+    throw rd::Error(RD_FATAL, "libsodium cannot start");
+  }
   const bool scratch = options["checkpoint"].is_null();
   if (scratch == options["config"].is_null()) {
     throw rd::bad_option(

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
-#include "model/config.hpp"
+#include "checkpoint/checkpoint.hpp"
 #include "text/chat_format.hpp"
 
 namespace vlm {
@@ -12,9 +10,13 @@ struct Blueprint {
   ModelConfig config;
   std::unique_ptr<ChatFormat> format;
 
-  /// Safetensors files. With none, the weights are drawn at random.
+  /// Without one, the weights are drawn at random.
+  std::optional<Checkpoint> checkpoint;
   std::vector<std::filesystem::path> weight_files;
   double embedding_deviation = 0;
+
+  /// Of all but the weights that the checkpoint gave.
+  std::string settings_digest;
 };
 
 /// From the component's options, by `checkpoint` or by `config`. May download. Blames an option

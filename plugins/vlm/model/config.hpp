@@ -1,9 +1,11 @@
-// The sizes of a model: a Llama decoder, with or without a SigLIP tower before it.
+// The sizes of a model: a decoder of Llama's kind, with or without a vision tower before it.
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
+#include <variant>
+
+#include "vision/patching.hpp"
+#include "vision/tiling.hpp"
 
 namespace vlm {
 
@@ -20,9 +22,15 @@ struct DecoderConfig {
   double rope_theta;
   double norm_epsilon;
   bool tied_embeddings;
+  bool biases = false;      ///< On queries, keys and values.
+  bool head_norms = false;  ///< On each head of the queries and keys.
+
+  /// For each rotary frequency, the part of a token's position that it turns by: 0 for time, 1 for
+  /// row and 2 for column. Empty when all turn by time.
+  std::vector<int64_t> rope_axes;
 };
 
-struct TowerConfig {
+struct SiglipConfig {
   int64_t layers;
   int64_t width;
   int64_t feed_forward;
@@ -35,11 +43,38 @@ struct TowerConfig {
   /// Whether patches find their positions by transformers' fp32 arithmetic, which for some sizes
   /// rounds two neighbours to the same one.
   bool rounded_positions;
+
+  Tiling tiling;
+};
+
+struct QwenTowerConfig {
+  bool is_qwen3;
+  int64_t layers;
+  int64_t width;
+  int64_t feed_forward;
+  int64_t heads;
+  double rope_theta;
+  Patching patching;
+
+  // Qwen2.5 only.
+  int window_side = 0;                 ///< In tokens.
+  std::vector<int64_t> global_layers;  ///< These attend beyond a window.
+
+  // Qwen3 only.
+  int64_t table_side = 0;     ///< Of the learnt positions.
+  std::vector<int64_t> taps;  ///< These layers' outputs go to the decoder's first layers.
+};
+
+/// How the user wants the model run.
+struct Execution {
+  bool bf16 = false;
+  bool gradient_checkpointing = false;
 };
 
 struct ModelConfig {
   DecoderConfig decoder;
-  std::optional<TowerConfig> tower;
+  std::variant<std::monostate, SiglipConfig, QwenTowerConfig> tower;
+  Execution execution;
 };
 
 }  // namespace vlm

@@ -1,10 +1,7 @@
 #include "model/decoder.hpp"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/arange.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/pow.h>
 #include <ATen/ops/silu.h>
 
 #include <numeric>
@@ -15,28 +12,11 @@
 namespace vlm {
 namespace {
 
-/// RoPE for some rows. It pairs each element of a head's first half with one of its second.
-struct Rotation {
-  at::Tensor cosines;
-  at::Tensor signed_sines;
-
-  static Rotation at_positions(std::span<const int64_t> positions, const DecoderConfig& config) {
-    const at::Tensor exponents = at::arange(0, config.head_size, 2, at::kFloat) / config.head_size;
-    const at::Tensor frequencies = at::pow(config.rope_theta, exponents).reciprocal();
-    const at::Tensor angles = to_tensor(positions).to(at::kFloat).view({-1, 1, 1}) * frequencies;
-    const at::Tensor cosines = angles.cos();
-    const at::Tensor sines = angles.sin();
-    return {at::cat({cosines, cosines}, 2), at::cat({-sines, sines}, 2)};
-  }
-
-  Rotation of_rows(const at::Tensor& rows) const {
-    return {cosines.index_select(0, rows), signed_sines.index_select(0, rows)};
-  }
-
-  at::Tensor operator()(const at::Tensor& heads) const {
-    const at::Tensor swapped = heads.unflatten(2, {2, -1}).flip(2).flatten(2);
-    return (heads * cosines).addcmul_(swapped, signed_sines);
-  }
+/// The nodes whose states a layer goes on with.
+struct Queries {
+  std::vector<Node> nodes;
+  Rotation rotate;
+  at::Tensor rows;  ///< Of the layer's input; undefined for all.
 };
 
 /// Writes `rows` into `store` from the row `first` on, and gives the whole store.
@@ -55,8 +35,19 @@ at::Tensor remember(at::Tensor& store, int64_t first, const at::Tensor& rows) {
 
 }  // namespace
 
-Decoder::Decoder(const DecoderConfig& config, const WeightSource& source)
-    : config_(config), norm_(source, config.prefix + "norm", config.width, config.norm_epsilon) {
+/// What the layers of one forward pass share.
+struct Decoder::Pass {
+  const TokenTree& tree;
+  Cache* cache;
+  Queries all;
+  Queries wanted;
+};
+
+Decoder::Decoder(const ModelConfig& model, const WeightSource& source)
+    : config_(model.decoder),
+      execution_(model.execution),
+      norm_(source, config_.prefix + "norm", config_.width, config_.norm_epsilon) {
+  const DecoderConfig& config = config_;
   const std::array shape{config.vocabulary, config.width};
   embeddings_ = source.weight(config.prefix + "embed_tokens.weight", shape, {Start::embedding});
   for (int64_t i = 0; i < config.layers; ++i) {
@@ -71,67 +62,100 @@ Decoder::Layer Decoder::make_layer(const WeightSource& source, const std::string
   const int64_t width = config_.width;
   const int64_t query_width = config_.heads * config_.head_size;
   const int64_t key_width = config_.key_value_heads * config_.head_size;
-  return {
+  const auto projection = config_.biases ? Linear::biased : Linear::plain;
+  Layer layer{
       RmsNorm(source, name + ".input_layernorm", width, config_.norm_epsilon),
-      Linear::adaptable(source, name + ".self_attn.q_proj", width, query_width),
-      Linear::adaptable(source, name + ".self_attn.k_proj", width, key_width),
-      Linear::adaptable(source, name + ".self_attn.v_proj", width, key_width),
-      Linear::adaptable(source, name + ".self_attn.o_proj", query_width, width),
+      projection(source, name + ".self_attn.q_proj", width, query_width),
+      projection(source, name + ".self_attn.k_proj", width, key_width),
+      projection(source, name + ".self_attn.v_proj", width, key_width),
+      Linear::plain(source, name + ".self_attn.o_proj", query_width, width),
       RmsNorm(source, name + ".post_attention_layernorm", width, config_.norm_epsilon),
-      Linear::adaptable(source, name + ".mlp.gate_proj", width, config_.feed_forward),
-      Linear::adaptable(source, name + ".mlp.up_proj", width, config_.feed_forward),
-      Linear::adaptable(source, name + ".mlp.down_proj", config_.feed_forward, width)};
+      Linear::plain(source, name + ".mlp.gate_proj", width, config_.feed_forward),
+      Linear::plain(source, name + ".mlp.up_proj", width, config_.feed_forward),
+      Linear::plain(source, name + ".mlp.down_proj", config_.feed_forward, width)};
+  if (config_.head_norms) {
+    const int64_t size = config_.head_size;
+    layer.query_norm.emplace(source, name + ".self_attn.q_norm", size, config_.norm_epsilon);
+    layer.key_norm.emplace(source, name + ".self_attn.k_norm", size, config_.norm_epsilon);
+  }
+  return layer;
 }
 
 at::Tensor Decoder::embed(std::span<const Token> tokens) const {
-  return embeddings_.index_select(0, to_tensor(tokens));
+  return embeddings_.index_select(0, to_tensor(tokens)).to(scalar_type(execution_));
+}
+
+Rotation Decoder::rotation(std::span<const Position> positions) const {
+  const std::vector<int64_t> time_alone{0};
+  std::vector<float> turns;
+  for (const Position& position : positions) {
+    for (const int64_t axis : config_.rope_axes.empty() ? time_alone : config_.rope_axes) {
+      turns.push_back(static_cast<float>(position[axis]));
+    }
+  }
+  const at::Tensor frequencies = rotary_frequencies(config_.rope_theta, config_.head_size);
+  return Rotation::by(to_tensor(turns).view({std::ssize(positions), -1}) * frequencies);
+}
+
+// Attention is in fp32, whatever the rest is in.
+at::Tensor Decoder::run_layer(size_t index, const Pass& pass, at::Tensor x) const {
+  const auto in_heads = [this](const at::Tensor& rows, const std::optional<RmsNorm>& norm) {
+    const at::Tensor heads = rows.view({rows.size(0), -1, config_.head_size});
+    return norm ? (*norm)(heads) : heads;
+  };
+  const Layer& layer = layers_[index];
+  at::Tensor normed = layer.attention_norm(x);
+  at::Tensor keys = pass.all.rotate(in_heads(layer.key(normed), layer.key_norm));
+  at::Tensor values = like(in_heads(layer.value(normed), std::nullopt), keys);
+  if (pass.cache != nullptr) {
+    LayerCache& cache = (*pass.cache)[index];
+    keys = remember(cache.keys, pass.all.nodes.front(), keys);
+    values = remember(cache.values, pass.all.nodes.front(), values);
+  }
+  // Of the other nodes, the last layer needs only the keys and values.
+  const Queries& asking = index + 1 == layers_.size() ? pass.wanted : pass.all;
+  if (asking.rows.defined()) {
+    x = x.index_select(0, asking.rows);
+    normed = normed.index_select(0, asking.rows);
+  }
+  const at::Tensor queries = asking.rotate(in_heads(layer.query(normed), layer.query_norm));
+  const at::Tensor mixed = tree_attention(queries, keys, values, pass.tree, asking.nodes);
+  x = x + layer.output(like(mixed, x).flatten(1));
+  normed = layer.feed_forward_norm(x);
+  return x + layer.down(at::silu(layer.gate(normed)) * layer.up(normed));
 }
 
 at::Tensor Decoder::forward(
-    at::Tensor embeddings,
+    const DecoderInput& input,
     const TokenTree& tree,
     std::span<const Node> wanted,
     Cache* cache) const {
-  at::Tensor x = std::move(embeddings);
+  at::Tensor x = input.embeddings;
   const Node first = tree.size() - x.size(0);
-  std::vector<Node> nodes(x.size(0));
-  std::iota(nodes.begin(), nodes.end(), first);
-  Rotation rotate = Rotation::at_positions(tree.positions().subspan(first), config_);
-  const auto in_heads = [this](const at::Tensor& rows) {
-    return rows.view({rows.size(0), -1, config_.head_size});
-  };
+  Queries all{std::vector<Node>(x.size(0)), rotation(tree.positions().subspan(first))};
+  std::iota(all.nodes.begin(), all.nodes.end(), first);
+  const auto pass = std::make_shared<Pass>(tree, cache, all, all);
+  if (!std::ranges::equal(all.nodes, wanted)) {
+    const at::Tensor rows = to_tensor(wanted) - first;
+    pass->wanted = {{wanted.begin(), wanted.end()}, all.rotate.of_rows(rows), rows};
+  }
   if (cache != nullptr) {
     cache->resize(layers_.size());
   }
 
   for (size_t i = 0; i < layers_.size(); ++i) {
     rd::throw_if_cancelled();
-    const Layer& layer = layers_[i];
-    at::Tensor normed = layer.attention_norm(x);
-    at::Tensor keys = rotate(in_heads(layer.key(normed)));
-    at::Tensor values = in_heads(layer.value(normed));
-    if (cache != nullptr) {
-      keys = remember((*cache)[i].keys, first, keys);
-      values = remember((*cache)[i].values, first, values);
+    const auto layer = [this, i, pass](const at::Tensor& in) { return run_layer(i, *pass, in); };
+    x = run_block(layer, x, execution_);
+    if (i < input.additions.size() && i + 1 < layers_.size()) {
+      x = x.index_add(0, input.image_rows, input.additions[i]);
     }
-    // Of the other nodes, the last layer needs only the keys and values.
-    if (i + 1 == layers_.size() && !std::ranges::equal(nodes, wanted)) {
-      const at::Tensor rows = to_tensor(wanted) - first;
-      x = x.index_select(0, rows);
-      normed = normed.index_select(0, rows);
-      rotate = rotate.of_rows(rows);
-      nodes.assign(wanted.begin(), wanted.end());
-    }
-    const at::Tensor queries = rotate(in_heads(layer.query(normed)));
-    x = x + layer.output(tree_attention(queries, keys, values, tree, nodes).flatten(1));
-    normed = layer.feed_forward_norm(x);
-    x = x + layer.down(at::silu(layer.gate(normed)) * layer.up(normed));
   }
   return norm_(x);
 }
 
 at::Tensor Decoder::logits(const at::Tensor& states) const {
-  return at::linear(states, head_);
+  return at::linear(states, like(head_, states)).to(at::kFloat);
 }
 
 }  // namespace vlm

@@ -1,7 +1,6 @@
-// The Llama decoder.
+// The decoder of Llama and Qwen.
 #pragma once
 
-#include "model/config.hpp"
 #include "model/layers.hpp"
 #include "model/token_tree.hpp"
 
@@ -15,20 +14,28 @@ struct LayerCache {
 
 using Cache = std::vector<LayerCache>;
 
+/// What the decoder is given for a tree's newest nodes.
+struct DecoderInput {
+  at::Tensor embeddings;
+  at::Tensor image_rows;
+  std::vector<at::Tensor> additions;  ///< Each is added to `image_rows` after one of the layers.
+};
+
 class Decoder {
  public:
-  Decoder(const DecoderConfig& config, const WeightSource& source);
+  Decoder(const ModelConfig& model, const WeightSource& source);
 
   at::Tensor embed(std::span<const Token> tokens) const;
 
-  /// The final states of the nodes `wanted`, given the embeddings of the tree's newest nodes.
-  /// `cache` holds all the older ones, and gains these. Without a cache, all nodes are new.
+  /// The final states of the nodes `wanted`, which are text. `cache` holds all the nodes older than
+  /// the input's, and gains those. Without a cache, all nodes are new.
   at::Tensor forward(
-      at::Tensor embeddings,
+      const DecoderInput& input,
       const TokenTree& tree,
       std::span<const Node> wanted,
       Cache* cache = nullptr) const;
 
+  /// In fp32.
   at::Tensor logits(const at::Tensor& states) const;
 
  private:
@@ -42,11 +49,18 @@ class Decoder {
     Linear gate;
     Linear up;
     Linear down;
+    std::optional<RmsNorm> query_norm;
+    std::optional<RmsNorm> key_norm;
   };
 
+  struct Pass;
+
   Layer make_layer(const WeightSource& source, const std::string& name) const;
+  Rotation rotation(std::span<const Position> positions) const;
+  at::Tensor run_layer(size_t index, const Pass& pass, at::Tensor x) const;
 
   DecoderConfig config_;
+  Execution execution_;
   at::Tensor embeddings_;
   std::vector<Layer> layers_;
   RmsNorm norm_;

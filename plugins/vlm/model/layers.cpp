@@ -1,13 +1,38 @@
 #include "model/layers.hpp"
 
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/pow.h>
 #include <ATen/ops/rms_norm.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/tensor.h>
+#include <torch/csrc/autograd/functions/utils.h>
 
 namespace vlm {
+namespace {
 
-Linear Linear::adaptable(
+/// A block's backward pass, as a node of autograd's graph. The block's weights get their gradients
+/// from the inner pass.
+struct Recomputation final : torch::autograd::Node {
+  torch::autograd::variable_list apply(torch::autograd::variable_list&& incoming) override {
+    const at::AutoGradMode with_gradients(true);
+    const at::Tensor leaf = input.detach().requires_grad_();
+    block(leaf).backward(incoming[0]);
+    return {leaf.grad()};
+  }
+
+  void release_variables() override { input = at::Tensor(); }
+
+  Block block;
+  at::Tensor input;
+};
+
+}  // namespace
+
+Linear Linear::plain(
     const WeightSource& source, const std::string& name, int64_t inputs, int64_t outputs) {
   Linear layer;
   layer.weight_ = source.weight(name + ".weight", {outputs, inputs}, {Start::uniform, inputs});
@@ -17,16 +42,16 @@ Linear Linear::adaptable(
 
 Linear Linear::biased(
     const WeightSource& source, const std::string& name, int64_t inputs, int64_t outputs) {
-  Linear layer;
-  layer.weight_ = source.weight(name + ".weight", {outputs, inputs}, {Start::uniform, inputs});
+  Linear layer = plain(source, name, inputs, outputs);
   layer.bias_ = source.weight(name + ".bias", {outputs}, {Start::uniform, inputs});
   return layer;
 }
 
 at::Tensor Linear::operator()(const at::Tensor& x) const {
-  at::Tensor y = at::linear(x, weight_, bias_);
+  at::Tensor y = at::linear(x, like(weight_, x), like(bias_, x));
   if (adapter_.down.defined()) {
-    y.addmm_(at::linear(x, adapter_.down), adapter_.up.t(), /*beta=*/1, adapter_.scale);
+    const at::Tensor inner = at::linear(x, like(adapter_.down, x));
+    y.addmm_(inner, like(adapter_.up, x).t(), /*beta=*/1, adapter_.scale);
   }
   return y;
 }
@@ -35,7 +60,7 @@ RmsNorm::RmsNorm(const WeightSource& source, const std::string& name, int64_t wi
     : weight_(source.weight(name + ".weight", {width}, {Start::ones})), epsilon_(epsilon) {}
 
 at::Tensor RmsNorm::operator()(const at::Tensor& x) const {
-  return at::rms_norm(x, weight_.sizes(), weight_, epsilon_);
+  return at::rms_norm(x, weight_.sizes(), like(weight_, x), epsilon_);
 }
 
 LayerNorm::LayerNorm(
@@ -45,7 +70,51 @@ LayerNorm::LayerNorm(
       epsilon_(epsilon) {}
 
 at::Tensor LayerNorm::operator()(const at::Tensor& x) const {
-  return at::layer_norm(x, weight_.sizes(), weight_, bias_, epsilon_);
+  return at::layer_norm(x, weight_.sizes(), like(weight_, x), like(bias_, x), epsilon_);
+}
+
+Rotation Rotation::by(const at::Tensor& angles) {
+  const at::Tensor cosines = angles.unsqueeze(1).cos();
+  const at::Tensor sines = angles.unsqueeze(1).sin();
+  return {at::cat({cosines, cosines}, 2), at::cat({-sines, sines}, 2)};
+}
+
+Rotation Rotation::of_rows(const at::Tensor& rows) const {
+  return {cosines.index_select(0, rows), signed_sines.index_select(0, rows)};
+}
+
+at::Tensor Rotation::operator()(const at::Tensor& heads) const {
+  const at::Tensor wide = like(heads, cosines);
+  const at::Tensor swapped = wide.unflatten(2, {2, -1}).flip(2).flatten(2);
+  return (wide * cosines).addcmul_(swapped, signed_sines);
+}
+
+at::Tensor rotary_frequencies(double theta, int64_t width) {
+  return at::pow(theta, at::arange(0, width, 2, at::kFloat) / width).reciprocal();
+}
+
+at::Tensor window_attention(
+    const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values, int64_t window) {
+  const auto batched = [=](const at::Tensor& rows) {
+    return rows.unflatten(0, {-1, window}).transpose(1, 2);
+  };
+  const at::Tensor mixed =
+      at::scaled_dot_product_attention(batched(queries), batched(keys), batched(values));
+  return mixed.transpose(1, 2).reshape({queries.size(0), -1});
+}
+
+at::Tensor run_block(Block block, const at::Tensor& x, const Execution& execution) {
+  if (!execution.gradient_checkpointing || !at::GradMode::is_enabled()) {
+    return block(x);
+  }
+  const auto backward = std::make_shared<Recomputation>();
+  backward->block = std::move(block);
+  backward->input = x.detach();
+  backward->set_next_edges(torch::autograd::collect_next_edges(x));
+  const at::NoGradGuard no_grad;
+  at::Tensor result = backward->block(x);
+  torch::autograd::set_history(result, backward);
+  return result;
 }
 
 at::Tensor to_tensor(std::span<const int64_t> values) {

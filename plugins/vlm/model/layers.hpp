@@ -6,6 +6,8 @@
 #include <functional>
 #include <span>
 
+#include "model/config.hpp"
+
 namespace vlm {
 
 /// How a weight starts in a model made from scratch.
@@ -29,8 +31,8 @@ struct WeightSource {
 
 class Linear {
  public:
-  /// With no bias, and the adapter that the source has for it.
-  static Linear adaptable(
+  /// Each has the adapter that the source has for it.
+  static Linear plain(
       const WeightSource& source, const std::string& name, int64_t inputs, int64_t outputs);
 
   static Linear biased(
@@ -65,6 +67,43 @@ class LayerNorm {
   at::Tensor bias_;
   double epsilon_;
 };
+
+/// RoPE for some rows. It pairs each element of a head's first half with one of its second.
+struct Rotation {
+  at::Tensor cosines;
+  at::Tensor signed_sines;
+
+  /// `angles` is [rows, half a head].
+  static Rotation by(const at::Tensor& angles);
+
+  Rotation of_rows(const at::Tensor& rows) const;
+
+  /// Turns [rows, heads, head size], and gives fp32.
+  at::Tensor operator()(const at::Tensor& heads) const;
+};
+
+/// One for each pair of `width` elements.
+at::Tensor rotary_frequencies(double theta, int64_t width);
+
+/// Attention within each run of `window` rows, from [rows, heads, head size] to [rows, width].
+at::Tensor window_attention(
+    const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values, int64_t window);
+
+using Block = std::function<at::Tensor(const at::Tensor&)>;
+
+/// `block(x)`. With gradient checkpointing only `x` is kept, and the backward pass runs the block
+/// again, so whatever it refers to must live until then.
+at::Tensor run_block(Block block, const at::Tensor& x, const Execution& execution);
+
+inline at::ScalarType scalar_type(const Execution& execution) {
+  return execution.bf16 ? at::kBFloat16 : at::kFloat;
+}
+
+/// `tensor` in the type of `x`. Trained weights stay in fp32, and are rounded where they are used.
+inline at::Tensor like(const at::Tensor& tensor, const at::Tensor& x) {
+  const bool differs = tensor.defined() && tensor.scalar_type() != x.scalar_type();
+  return differs ? tensor.to(x.scalar_type()) : tensor;
+}
 
 at::Tensor to_tensor(std::span<const int64_t> values);
 at::Tensor to_tensor(std::span<const float> values);

@@ -2,7 +2,9 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
-#include <sodium.h>
+
+#include "model/adapter.hpp"
+#include "model/hash.hpp"
 
 namespace vlm {
 namespace {
@@ -16,14 +18,27 @@ at::Tensor make_token_mask(const Blueprint& blueprint) {
   return to_tensor(mask);
 }
 
+Lora copy_of(Lora lora) {
+  for (auto& [name, tensor] : lora.tensors) {
+    tensor = tensor.clone();
+  }
+  return lora;
+}
+
+bool adapts_only_the_decoder(const Lora& lora, const DecoderConfig& decoder) {
+  return std::ranges::all_of(
+      lora.tensors, [&](const auto& entry) { return entry.first.starts_with(decoder.prefix); });
+}
+
 }  // namespace
 
 Node PromptBatch::add(const Prompt& prompt) {
   images.insert(images.end(), prompt.images.begin(), prompt.images.end());
   Node node = TokenTree::root;
+  auto slot = prompt.image_slots.begin();
   for (size_t i = 0; i < prompt.tokens.size(); ++i) {
-    if (std::ranges::binary_search(prompt.image_slots, i)) {
-      node = tree.branch(node, prompt.tokens[i]);
+    if (slot != prompt.image_slots.end() && slot->index == i) {
+      node = tree.branch(node, prompt.tokens[i], (slot++)->cell);
       image_nodes.push_back(node);
     } else {
       node = tree.extend(node, prompt.tokens[i]);
@@ -33,16 +48,11 @@ Node PromptBatch::add(const Prompt& prompt) {
 }
 
 at::Tensor FeatureCache::get(const rd::Image& image, const std::function<at::Tensor()>& compute) {
-  // The shape is the hash's key, as the same bytes can make pictures of several shapes.
-  const std::array<int64_t, 2> shape{image.width(), image.height()};
-  Digest digest{};
-  crypto_generichash(
-      digest.data(),
-      digest.size(),
-      image.pixels().data(),
-      image.pixels().size(),
-      reinterpret_cast<const uint8_t*>(shape.data()),
-      sizeof(shape));
+  // The same bytes can make pictures of several widths.
+  const std::string digest = Hash()
+                                 .add(std::to_string(image.width()))
+                                 .add(image.pixels().data(), image.pixels().size())
+                                 .finish();
   if (const auto found = index_.find(digest); found != index_.end()) {
     entries_.splice(entries_.begin(), entries_, found->second);
     return entries_.front().second;
@@ -63,31 +73,37 @@ at::Tensor FeatureCache::get(const rd::Image& image, const std::function<at::Ten
 Model::Model(const rd::Record& options, uint64_t seed)
     : blueprint_(make_blueprint(options)),
       seed_(seed),
-      lora_(read_lora(options["lora"])),
+      lora_(starting_lora(config(), options, seed)),
+      loaded_lora_(options["adapter"].is_null() ? Lora() : copy_of(*lora_)),
       weights_(starting_weights(blueprint_, seed)),
-      training_(
-          lora_ ? starting_adapters(config(), *lora_, seed) : weights_,
-          lora_ ? "base_model.model." : ""),
+      training_(lora_ ? lora_->tensors : weights_, std::string(lora_ ? peft_prefix : "")),
       current_(network_with(training_.optimiser().parameters())),
       token_mask_(make_token_mask(blueprint_)),
-      feature_cache_(options["feature_cache_mib"].integer() << 20) {
-  if (sodium_init() < 0) {
-    throw rd::Error(RD_FATAL, "libsodium cannot start");
-  }
-}
+      tower_is_frozen_(lora_ && adapts_only_the_decoder(*lora_, config().decoder)),
+      feature_cache_(options["feature_cache_mib"].integer() << 20) {}
 
 Network Model::network_with(const Tensors& trained) const {
-  return lora_ ? make_network(config(), weights_, trained, lora_->scale)
+  return lora_ ? make_network(config(), weights_, lora_->with(trained))
                : make_network(config(), trained);
+}
+
+const Tensors& Model::base_weights() {
+  if (lora_ || training_.untouched()) {
+    return weights_;
+  }
+  // Full training overwrites the weights, and few runs want them back, so no copy is kept.
+  if (base_weights_.empty()) {
+    base_weights_ = starting_weights(blueprint_, seed_);
+  }
+  return base_weights_;
 }
 
 const Network& Model::base() {
   if (!lora_ && training_.untouched()) {
     return current_;
   }
-  // Full training overwrites the weights, and few runs want them back, so no copy is kept.
   if (!base_) {
-    base_ = make_network(config(), lora_ ? weights_ : starting_weights(blueprint_, seed_));
+    base_ = make_network(config(), base_weights(), loaded_lora_);
   }
   return *base_;
 }
@@ -99,48 +115,98 @@ Network Model::reference() const {
   return network_with(training_.reference());
 }
 
-at::Tensor Model::pixels(std::span<const rd::Image> images) const {
-  const Tiling& tiling = format().tiling().value();
-  int64_t tiles = 0;
-  for (const rd::Image& image : images) {
-    tiles += tiling.grid(image).tiles();
+void Model::begin_training(bool keep_reference) {
+  training_.begin(keep_reference);
+  const int64_t count = count_elements(training_.optimiser().parameters());
+  const int64_t bytes = 3 * count * int64_t{sizeof(float)};
+  if (!has_room(bytes)) {
+    throw rd::Error(
+        RD_OUT_OF_MEMORY,
+        "gradients and the optimiser's state need " + in_mib_or_gib(bytes) +
+            ", which is more memory than is left" + (lora_ ? "" : "; `lora` needs far less"));
   }
-  at::Tensor pixels = at::empty({tiles, 3, tiling.tile_size, tiling.tile_size});
-  auto* next = pixels.data_ptr<float>();
-  for (const rd::Image& image : images) {
-    tiling.write_tiles(image, next);
-    next += tiling.grid(image).tiles() * pixels.stride(0);
-  }
-  return pixels;
 }
 
-at::Tensor Model::features(const Tower& tower, std::span<const rd::Image> images) const {
-  constexpr int64_t patches_at_once = 2048;
-  const int64_t side = format().tiling()->tile_size / config().tower->patch_size;
-  const int64_t tiles_at_once = std::max<int64_t>(patches_at_once / (side * side), 1);
-  std::vector<at::Tensor> parts = pixels(images).split(tiles_at_once);
-  for (at::Tensor& part : parts) {
-    part = tower.forward(part);
+// As they are used, so that keeping a bf16 weight in fp32 for training changes nothing.
+std::string Model::digest_of(const Tensors& tensors) const {
+  Hash hash;
+  for (const auto& [name, tensor] : tensors) {
+    rd::throw_if_cancelled();
+    const at::Tensor used = tensor.detach().to(scalar_type(config().execution)).contiguous();
+    hash.add(name).add(used.const_data_ptr(), used.nbytes());
   }
-  return at::cat(parts);
+  return hash.finish();
 }
 
-at::Tensor Model::embed(const Network& network, const PromptBatch& batch) {
-  at::Tensor embeddings = network.decoder.embed(batch.tree.tokens());
+std::string Model::digest(bool of_base) {
+  const bool trained = !of_base && !training_.untouched();
+  if (base_digest_.empty() && (lora_ || !trained)) {
+    const std::string commit = blueprint_.checkpoint ? blueprint_.checkpoint->commit() : "";
+    base_digest_ = Hash()
+                       .add(blueprint_.settings_digest)
+                       .add(config().execution.bf16 ? "bf16" : "fp32")
+                       .add(commit.empty() ? digest_of(base_weights()) : commit)
+                       .add(digest_of(loaded_lora_.tensors))
+                       .add(c10::str(std::hexfloat, loaded_lora_.scale()))
+                       .finish();
+  }
+  if (trained && digested_changes_ != training_.changes()) {
+    trained_digest_ = Hash()
+                          .add(lora_ ? base_digest_ : blueprint_.settings_digest)
+                          .add(lora_ ? c10::str(std::hexfloat, lora_->scale()) : "")
+                          .add(digest_of(training_.optimiser().parameters()))
+                          .finish();
+    digested_changes_ = training_.changes();
+  }
+  return trained ? trained_digest_ : base_digest_;
+}
+
+void Model::export_adapter(const std::filesystem::path& folder) const {
+  if (!lora_) {
+    throw rd::bad_input("it has no adapter, as all its weights are trained; export it merged");
+  }
+  write_adapter(*lora_, blueprint_.checkpoint ? blueprint_.checkpoint->name() : "", folder);
+}
+
+void Model::export_merged(const std::filesystem::path& folder) {
+  if (!blueprint_.checkpoint) {
+    throw rd::bad_input(
+        "it was started from `config`, so it has no tokenizer or processor that transformers "
+        "could load; its weights are in the run's checkpoint");
+  }
+  const at::NoGradGuard no_grad;
+  const auto merged = [this](const std::string& name, const at::Tensor& weight) {
+    return lora_ ? merged_weight(*lora_, name, weight) : weight;
+  };
+  const Execution& execution = config().execution;
+  blueprint_.checkpoint->copy_settings(folder, execution.bf16 ? "bfloat16" : "float32");
+  rd::torch::write_safetensors(
+      folder / "model.safetensors", weights_, scalar_type(execution), merged);
+}
+
+DecoderInput Model::embed(const Network& network, const PromptBatch& batch) {
+  DecoderInput input{network.decoder.embed(batch.tree.tokens())};
   if (batch.images.empty()) {
-    return embeddings;
+    return input;
   }
   std::vector<at::Tensor> parts;
-  if (lora_) {
+  if (tower_is_frozen_) {
     // One picture at a time: rounding depends on the batch, and a hit must equal a miss.
+    const at::NoGradGuard no_grad;
     for (const rd::Image& image : batch.images) {
       parts.push_back(
-          feature_cache_.get(image, [&] { return features(*network.tower, {&image, 1}); }));
+          feature_cache_.get(image, [&] { return network.tower->forward({&image, 1}); }));
     }
   } else {
-    parts.push_back(features(*network.tower, batch.images));
+    parts.push_back(network.tower->forward(batch.images));
   }
-  return embeddings.index_copy_(0, to_tensor(batch.image_nodes), at::cat(parts));
+  const at::Tensor features = at::cat(parts);
+  input.image_rows = to_tensor(batch.image_nodes);
+  input.embeddings.index_copy_(0, input.image_rows, features.select(1, 0));
+  for (int64_t depth = 1; depth < features.size(1); ++depth) {
+    input.additions.push_back(features.select(1, depth));
+  }
+  return input;
 }
 
 at::Tensor Model::log_probabilities(

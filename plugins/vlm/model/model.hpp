@@ -27,13 +27,12 @@ class FeatureCache {
   at::Tensor get(const rd::Image& image, const std::function<at::Tensor()>& compute);
 
  private:
-  using Digest = std::array<uint8_t, 32>;
-  using Entries = std::list<std::pair<Digest, at::Tensor>>;
+  using Entries = std::list<std::pair<std::string, at::Tensor>>;
 
   size_t capacity_;
   size_t bytes_ = 0;
   Entries entries_;  // The most recently used comes first.
-  std::map<Digest, Entries::iterator> index_;
+  std::map<std::string, Entries::iterator> index_;
 };
 
 class Model {
@@ -52,11 +51,16 @@ class Model {
   /// As `begin` kept it.
   Network reference() const;
 
-  /// [tiles, channels, side, side].
-  at::Tensor pixels(std::span<const rd::Image> images) const;
+  /// Throws RD_OUT_OF_MEMORY unless there is room for gradients and the optimiser's state.
+  void begin_training(bool keep_reference);
+
+  /// See rd_weights.
+  std::string digest(bool of_base);
+  void export_adapter(const std::filesystem::path& folder) const;
+  void export_merged(const std::filesystem::path& folder);
 
   /// The decoder's input for every node of the batch.
-  at::Tensor embed(const Network& network, const PromptBatch& batch);
+  DecoderInput embed(const Network& network, const PromptBatch& batch);
 
   /// The distribution of the next token after each of `states`, over the tokens that a reply may
   /// hold. `temperatures` is [states, 1], or has one element.
@@ -68,17 +72,26 @@ class Model {
 
  private:
   Network network_with(const Tensors& trained) const;
-  at::Tensor features(const Tower& tower, std::span<const rd::Image> images) const;
+  const Tensors& base_weights();
+  std::string digest_of(const Tensors& tensors) const;
 
   Blueprint blueprint_;
   uint64_t seed_;
-  std::optional<Lora> lora_;
+  std::optional<Lora> lora_;  // Its tensors are the trained ones.
+  Lora loaded_lora_;          // As the option `adapter` gave it.
   Tensors weights_;
   rd::torch::TrainingState training_;
   Network current_;
+  Tensors base_weights_;
   std::optional<Network> base_;
   at::Tensor token_mask_;
+  bool tower_is_frozen_;
   FeatureCache feature_cache_;
+
+  // Digests, which are made when they are first asked for.
+  std::string base_digest_;
+  std::string trained_digest_;
+  int64_t digested_changes_ = 0;
 };
 
 }  // namespace vlm

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "text/tokenizer.hpp"
@@ -7,6 +9,15 @@
 namespace vlm {
 
 using Node = int64_t;
+
+/// Time, row and column. They differ only within a picture.
+using Position = std::array<int64_t, 3>;
+
+/// A token's place in a picture's grid. Text is a grid of one.
+struct Cell {
+  int row = 0;
+  int column = 0;
+};
 
 /// A batch of sequences, in which a start that several share is held once. A token's activations
 /// depend only on the path to it, so the decoder computes each node once, with no padding: a
@@ -23,10 +34,16 @@ class TokenTree {
   }
 
   /// A child that is never shared, for a placeholder whose content the token does not tell.
-  Node branch(Node parent, Token token) {
+  Node branch(Node parent, Token token, Cell cell = {}) {
+    // A grid's first token starts just past all that came before, and the rest share its time.
+    int64_t time = 0;
+    if (parent != root) {
+      const bool is_first = cell.row == 0 && cell.column == 0;
+      time = is_first ? std::ranges::max(positions_[parent]) + 1 : positions_[parent][0];
+    }
     tokens_.push_back(token);
     parents_.push_back(parent);
-    positions_.push_back(parent == root ? 0 : positions_[parent] + 1);
+    positions_.push_back({time, time + cell.row, time + cell.column});
     return size() - 1;
   }
 
@@ -35,12 +52,12 @@ class TokenTree {
   /// Each has one element for each node. A parent comes before its children.
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const Node> parents() const { return parents_; }
-  std::span<const int64_t> positions() const { return positions_; }
+  std::span<const Position> positions() const { return positions_; }
 
  private:
   Tokens tokens_;
   std::vector<Node> parents_;
-  std::vector<int64_t> positions_;
+  std::vector<Position> positions_;
   std::unordered_map<uint64_t, Node> children_;
 };
 

@@ -1,43 +1,28 @@
-// SmolVLM's vision tower, SigLIP, and the connector that makes decoder inputs of its output.
+// A vision tower, with the connector that makes decoder inputs of its output.
 #pragma once
 
-#include "model/config.hpp"
+#include <redraft/cxx/shared.hpp>
+
 #include "model/layers.hpp"
 
 namespace vlm {
 
 class Tower {
  public:
-  Tower(const TowerConfig& config, int64_t decoder_width, const WeightSource& source);
+  virtual ~Tower() = default;
 
-  /// [tiles, channels, side, side] to [tiles * tokens for each, decoder's width].
-  at::Tensor forward(const at::Tensor& tiles) const;
+  /// The pictures as transformers' image processor gives them.
+  virtual at::Tensor pixels(std::span<const rd::Image> images) const = 0;
 
- private:
-  struct Layer {
-    LayerNorm attention_norm;
-    Linear query;
-    Linear key;
-    Linear value;
-    Linear output;
-    LayerNorm feed_forward_norm;
-    Linear up;
-    Linear down;
-  };
-
-  Layer make_layer(const WeightSource& source, const std::string& name) const;
-  at::Tensor embed(const at::Tensor& tiles, int64_t side) const;
-  at::Tensor position_ids(int64_t side) const;
-  at::Tensor attend(const Layer& layer, const at::Tensor& x, int64_t patches) const;
-  at::Tensor connect(const at::Tensor& x, int64_t side) const;
-
-  TowerConfig config_;
-  at::Tensor patch_weight_;
-  at::Tensor patch_bias_;
-  at::Tensor positions_;
-  std::vector<Layer> layers_;
-  LayerNorm norm_;
-  at::Tensor projection_;
+  /// [tokens, depth, decoder's width]. Each token has its embedding, and then what is added to its
+  /// state after each of the decoder's first layers.
+  virtual at::Tensor forward(std::span<const rd::Image> images) const = 0;
 };
+
+/// SmolVLM's.
+std::unique_ptr<Tower> make_siglip_tower(const ModelConfig& config, const WeightSource& source);
+
+/// Qwen2.5-VL's and Qwen3-VL's.
+std::unique_ptr<Tower> make_qwen_tower(const ModelConfig& config, const WeightSource& source);
 
 }  // namespace vlm

@@ -1,6 +1,7 @@
 #include "model/weights.hpp"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <redraft/cxx/random.hpp>
@@ -8,89 +9,112 @@
 namespace vlm {
 namespace {
 
+constexpr const char* head_name = "lm_head.weight";
+
 Adapter no_adapter(const std::string& /*layer*/, int64_t /*inputs*/, int64_t /*outputs*/) {
   return {};
 }
 
 /// Each weight has its own seed, so it does not depend on which others there are.
-at::Tensor draw(at::IntArrayRef shape, Start start, double embedding_deviation, uint64_t seed) {
-  const at::Tensor weight = at::empty(shape);
-  const at::Generator generator = at::detail::createCPUGenerator(seed);
-  if (start.kind == Start::embedding) {
-    return weight.normal_(0, embedding_deviation, generator);
-  }
-  if (start.kind == Start::uniform) {
-    const double bound = 1 / std::sqrt(start.inputs);
-    return weight.uniform_(-bound, bound, generator);
-  }
-  return weight.fill_(start.kind == Start::ones ? 1 : 0);
-}
-
 Tensors random_weights(const Blueprint& blueprint, uint64_t seed) {
   Tensors weights;
   const auto weight = [&](const std::string& name, at::IntArrayRef shape, Start start) {
-    weights[name] = draw(shape, start, blueprint.embedding_deviation, rd::derive(seed, name));
-    return weights[name];
+    const at::Tensor drawn =
+        random_weight(shape, start, blueprint.embedding_deviation, rd::derive(seed, name));
+    return weights[name] = drawn.to(scalar_type(blueprint.config.execution));
   };
   const Network network(blueprint.config, {weight, no_adapter});
   return weights;
 }
 
-Tensors read_weights(const Blueprint& blueprint) {
+/// On the meta device, this reads only the files' headers.
+Tensors read_files(const Blueprint& blueprint, at::Device device) {
+  const at::TensorOptions options =
+      at::device(device).dtype(scalar_type(blueprint.config.execution));
   Tensors weights;
   for (const std::filesystem::path& path : blueprint.weight_files) {
-    weights.merge(rd::torch::read_safetensors(path));
+    for (const auto& [name, tensor] : rd::torch::read_safetensors(path, options)) {
+      weights[current_name(blueprint.config, name)] = tensor;
+    }
   }
-  // Some checkpoints store a tied head all the same.
-  const auto head = weights.find("lm_head.weight");
-  const auto embeddings = weights.find(blueprint.config.decoder.prefix + "embed_tokens.weight");
-  if (blueprint.config.decoder.tied_embeddings && head != weights.end() &&
-      embeddings != weights.end() && head->second.equal(embeddings->second)) {
-    weights.erase(head);
-  }
+  return weights;
+}
 
+void require_layout(const ModelConfig& config, Tensors found) {
+  if (config.decoder.tied_embeddings) {
+    found.erase(head_name);  // Some checkpoints store a tied head all the same.
+  }
   Tensors expected;
   const auto expect = [&](const std::string& name, at::IntArrayRef shape, Start /*start*/) {
-    if (!weights.contains(name)) {
+    if (!found.contains(name)) {
       throw rd::bad_input("the tensor " + name + " is missing");
     }
     return expected[name] = at::empty(shape, at::kMeta);
   };
-  const Network network(blueprint.config, {expect, no_adapter});
-  rd::torch::require_same_layout(weights, expected);
+  const Network network(config, {expect, no_adapter});
+  rd::torch::require_same_layout(found, expected);
+}
+
+void require_room(const Execution& execution, int64_t count) {
+  if (has_room(count * (execution.bf16 ? 2 : 4))) {
+    return;
+  }
+  throw rd::Error(
+      RD_OUT_OF_MEMORY,
+      fmt::format(
+          "its weights do not fit in the memory that is left: they need {} with dtype = \"fp32\", "
+          "and {} with \"bf16\"",
+          in_mib_or_gib(4 * count),
+          in_mib_or_gib(2 * count)));
+}
+
+Tensors read_weights(const Blueprint& blueprint) {
+  const ModelConfig& config = blueprint.config;
+  const Tensors layout = read_files(blueprint, at::kMeta);
+  require_layout(config, layout);
+  require_room(config.execution, count_elements(layout));
+
+  Tensors weights = read_files(blueprint, at::kCPU);
+  if (config.decoder.tied_embeddings && weights.contains(head_name)) {
+    if (!weights.at(head_name).equal(weights.at(config.decoder.prefix + "embed_tokens.weight"))) {
+      throw rd::bad_input(
+          "config.json has tie_word_embeddings, and lm_head.weight differs from the embeddings");
+    }
+    weights.erase(head_name);
+  }
   return weights;
 }
 
 }  // namespace
 
-Network::Network(const ModelConfig& config, const WeightSource& source)
-    : decoder(config.decoder, source) {
-  if (config.tower) {
-    tower.emplace(*config.tower, config.decoder.width, source);
+Network::Network(const ModelConfig& config, const WeightSource& source) : decoder(config, source) {
+  if (std::holds_alternative<SiglipConfig>(config.tower)) {
+    tower = make_siglip_tower(config, source);
+  } else if (std::holds_alternative<QwenTowerConfig>(config.tower)) {
+    tower = make_qwen_tower(config, source);
   }
 }
 
-std::optional<Lora> read_lora(const rd::Value& option) {
-  if (option.is_null()) {
-    return std::nullopt;
+double Lora::scale() const {
+  return alpha / (rank_stabilised ? std::sqrt(rank) : static_cast<double>(rank));
+}
+
+Adapter Lora::of(const std::string& layer) const {
+  const auto down = tensors.find(down_name(layer));
+  if (down == tensors.end()) {
+    return {};
   }
-  const std::vector<std::string> layers{
-      "q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"};
-  const std::string expected = "expected some of " + c10::Join(", ", layers);
-  Lora lora{option["rank"].integer(), option["alpha"].number() / option["rank"].number(), {}};
-  for (const rd::Value& target : option["targets"].list()) {
-    if (std::ranges::count(layers, target.text()) == 0) {
-      throw rd::bad_option("lora", "no layer is called '" + target.text() + "'; " + expected);
-    }
-    lora.targets.push_back(target.text());
-  }
-  if (lora.targets.empty()) {
-    throw rd::bad_option("lora", "`targets` is empty; " + expected);
-  }
-  if (lora.scale == 0) {
-    throw rd::bad_option("lora", "`alpha` is 0, so the adapters would do nothing");
-  }
-  return lora;
+  return {down->second, tensors.at(up_name(layer)), scale()};
+}
+
+Network make_network(const ModelConfig& config, const Tensors& weights, const Lora& lora) {
+  const auto weight = [&](const std::string& name, at::IntArrayRef /*shape*/, Start /*start*/) {
+    return weights.at(name);
+  };
+  const auto adapter = [&](const std::string& layer, int64_t /*inputs*/, int64_t /*outputs*/) {
+    return lora.of(layer);
+  };
+  return {config, {weight, adapter}};
 }
 
 Tensors starting_weights(const Blueprint& blueprint, uint64_t seed) {
@@ -104,39 +128,53 @@ Tensors starting_weights(const Blueprint& blueprint, uint64_t seed) {
   }
 }
 
-Tensors starting_adapters(const ModelConfig& config, const Lora& lora, uint64_t seed) {
-  Tensors adapters;
-  const auto no_weight = [](const std::string& /*name*/, at::IntArrayRef /*shape*/, Start) {
-    return at::Tensor();
-  };
-  const auto add = [&](const std::string& layer, int64_t inputs, int64_t outputs) {
-    if (std::ranges::count(lora.targets, layer.substr(layer.rfind('.') + 1)) > 0) {
-      adapters[layer + ".lora_A.weight"] =
-          draw({lora.rank, inputs}, {Start::uniform, inputs}, 0, rd::derive(seed, layer));
-      adapters[layer + ".lora_B.weight"] = at::empty({outputs, lora.rank}).zero_();
-    }
-    return Adapter{};
-  };
-  const Network network(config, {no_weight, add});
-  return adapters;
+at::Tensor random_weight(
+    at::IntArrayRef shape, Start start, double embedding_deviation, uint64_t seed) {
+  const at::Tensor weight = at::empty(shape);
+  const at::Generator generator = at::detail::createCPUGenerator(seed);
+  if (start.kind == Start::embedding) {
+    return weight.normal_(0, embedding_deviation, generator);
+  }
+  if (start.kind == Start::uniform) {
+    const double bound = 1 / std::sqrt(start.inputs);
+    return weight.uniform_(-bound, bound, generator);
+  }
+  return weight.fill_(start.kind == Start::ones ? 1 : 0);
 }
 
-Network make_network(
-    const ModelConfig& config,
-    const Tensors& weights,
-    const Tensors& adapters,
-    double adapter_scale) {
-  const auto weight = [&](const std::string& name, at::IntArrayRef /*shape*/, Start /*start*/) {
-    return weights.at(name);
-  };
-  const auto adapter = [&](const std::string& layer, int64_t /*inputs*/, int64_t /*outputs*/) {
-    const auto down = adapters.find(layer + ".lora_A.weight");
-    if (down == adapters.end()) {
-      return Adapter{};
-    }
-    return Adapter{down->second, adapters.at(layer + ".lora_B.weight"), adapter_scale};
-  };
-  return {config, {weight, adapter}};
+std::string current_name(const ModelConfig& config, const std::string& name) {
+  if (!std::holds_alternative<QwenTowerConfig>(config.tower)) {
+    return name;
+  }
+  const std::string model = "model.";
+  if (name.starts_with("visual.")) {
+    return model + name;
+  }
+  const bool is_current =
+      name.starts_with("model.visual.") || name.starts_with(config.decoder.prefix);
+  if (name.starts_with(model) && !is_current) {
+    return config.decoder.prefix + name.substr(model.size());
+  }
+  return name;
+}
+
+int64_t count_elements(const Tensors& tensors) {
+  int64_t count = 0;
+  for (const auto& [name, tensor] : tensors) {
+    count += tensor.numel();
+  }
+  return count;
+}
+
+bool has_room(int64_t bytes) {
+  void* block = rd::host().allocate(RD_DEVICE_CPU, bytes);
+  rd::host().deallocate(RD_DEVICE_CPU, block);
+  return block != nullptr;
+}
+
+std::string in_mib_or_gib(int64_t bytes) {
+  const double mib = static_cast<double>(bytes) / (1 << 20);
+  return mib < 1024 ? fmt::format("{:.1f} MiB", mib) : fmt::format("{:.1f} GiB", mib / 1024);
 }
 
 }  // namespace vlm

@@ -16,28 +16,48 @@ struct Network {
   Network(const ModelConfig& config, const WeightSource& source);
 
   Decoder decoder;
-  std::optional<Tower> tower;
+  std::unique_ptr<Tower> tower;  ///< Null in a model that reads only text.
 };
 
+inline std::string down_name(const std::string& layer) {
+  return layer + ".lora_A.weight";
+}
+
+inline std::string up_name(const std::string& layer) {
+  return layer + ".lora_B.weight";
+}
+
+/// Low-rank adapters for some of a network's layers.
 struct Lora {
-  int64_t rank;
-  double scale;
-  std::vector<std::string> targets;  ///< The last part of a layer's name, such as q_proj.
+  int64_t rank = 1;
+  double alpha = 0;
+  bool rank_stabilised = false;  ///< rsLoRA divides alpha by the rank's square root.
+  Tensors tensors;               ///< In fp32, by `down_name` and `up_name`.
+
+  double scale() const;
+  Adapter of(const std::string& layer) const;
+
+  /// The same sizes, with other values.
+  Lora with(Tensors others) const { return {rank, alpha, rank_stabilised, std::move(others)}; }
 };
 
-/// Absent when the option `lora` is.
-std::optional<Lora> read_lora(const rd::Value& option);
+Network make_network(const ModelConfig& config, const Tensors& weights, const Lora& lora = {});
 
 /// The checkpoint's weights, or random ones: the same every time.
 Tensors starting_weights(const Blueprint& blueprint, uint64_t seed);
 
-/// Adapters that change nothing yet, under PEFT's names.
-Tensors starting_adapters(const ModelConfig& config, const Lora& lora, uint64_t seed);
+at::Tensor random_weight(
+    at::IntArrayRef shape, Start start, double embedding_deviation, uint64_t seed);
 
-Network make_network(
-    const ModelConfig& config,
-    const Tensors& weights,
-    const Tensors& adapters = {},
-    double adapter_scale = 0);
+/// A weight's name in today's transformers, given that or the one in an older file.
+std::string current_name(const ModelConfig& config, const std::string& name);
+
+int64_t count_elements(const Tensors& tensors);
+
+/// Whether the memory budget has this much left.
+bool has_room(int64_t bytes);
+
+/// For messages.
+std::string in_mib_or_gib(int64_t bytes);
 
 }  // namespace vlm

@@ -1,4 +1,5 @@
 #include <array>
+#include <map>
 #include <queue>
 #include <unordered_map>
 
@@ -9,10 +10,8 @@
 namespace vlm {
 namespace {
 
-// GPT-2's pattern. PCRE2's \s also matches U+180E, which the reference's engine does not.
-constexpr std::string_view word_pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+)"
-    R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
+constexpr std::string_view gpt2_pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 constexpr Token no_token = -1;
 
@@ -27,6 +26,21 @@ std::array<std::string, 256> byte_characters() {
   return characters;
 }
 
+/// PCRE2's \s also matches U+180E, which the reference's engine does not.
+std::string with_unicode_spaces(std::string_view pattern) {
+  std::string result;
+  while (!pattern.empty()) {
+    const std::string_view unit = pattern.substr(0, pattern.front() == '\\' ? 2 : 1);
+    if (unit == R"(\s)" || unit == R"(\S)") {
+      result += unit == R"(\s)" ? R"(\p{White_Space})" : R"(\P{White_Space})";
+    } else {
+      result += unit;
+    }
+    pattern.remove_prefix(unit.size());
+  }
+  return result;
+}
+
 std::vector<Splitter> read_splitters(const Json& pre_tokenizer) {
   const std::string where = "tokenizer.json's pre_tokenizer";
   const bool is_sequence = field(pre_tokenizer, "type") == "Sequence";
@@ -39,8 +53,14 @@ std::vector<Splitter> read_splitters(const Json& pre_tokenizer) {
     if (&step == &steps.back()) {
       require_setting(where, step, "type", "ByteLevel");
       require_setting(where, step, "add_prefix_space", false);
-      require_setting(where, step, "use_regex", true);
-      splitters.emplace_back(word_pattern);
+      if (field_or(step, "use_regex", true)) {
+        splitters.emplace_back(with_unicode_spaces(gpt2_pattern));
+      }
+    } else if (field(step, "type") == "Split") {
+      require_setting(where, step, "behavior", "Isolated");
+      require_setting(where, step, "invert", false);
+      const std::string pattern = step.at("pattern").at("Regex");
+      splitters.emplace_back(with_unicode_spaces(pattern));
     } else {
       require_setting(where, step, "type", "Digits");
       splitters.emplace_back(field_or(step, "individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)");
@@ -52,7 +72,7 @@ std::vector<Splitter> read_splitters(const Json& pre_tokenizer) {
 // The post-processor is not looked at: it only adds special tokens, which is the chat format's job.
 void require_plain_bpe(const Json& file) {
   const Json& model = file.at("model");
-  require_setting("tokenizer.json", file, "normalizer", nullptr);
+  require_setting("tokenizer.json's normalizer", field(file, "normalizer"), "type", "NFC");
   require_setting("tokenizer.json's decoder", field(file, "decoder"), "type", "ByteLevel");
   const Json supported{
       {"type", "BPE"},
@@ -70,17 +90,14 @@ void require_plain_bpe(const Json& file) {
 class BpeTokenizer final : public Tokenizer {
  public:
   explicit BpeTokenizer(const Json& file)
-      : splitters_(read_splitters(field(file, "pre_tokenizer"))) {
+      : splitters_(read_splitters(field(file, "pre_tokenizer"))),
+        normalises_(!field(file, "normalizer").is_null()) {
     require_plain_bpe(file);
     const Vocabulary vocabulary = file.at("model").at("vocab");
     read_vocabulary(vocabulary);
     read_merges(file.at("model").at("merges"), vocabulary);
     for (const Json& added : field(file, "added_tokens")) {
-      const std::string name = added.at("content");
-      require_setting("tokenizer.json's added token " + name, added, "special", true);
-      const Token token = checked(added.at("id"));
-      specials_[name] = token;
-      spellings_.erase(token);
+      read_added_token(added);
     }
   }
 
@@ -88,34 +105,33 @@ class BpeTokenizer final : public Tokenizer {
     if (repair_utf8(text) != text) {
       throw rd::bad_input("the text is not valid UTF-8");
     }
-    std::vector<std::string_view> words{text};
-    for (const Splitter& splitter : splitters_) {
-      for (const std::string_view piece : std::exchange(words, {})) {
-        splitter.split(piece, words);
-      }
-    }
     Tokens tokens;
-    for (const std::string_view word : words) {
-      encode_word(word, tokens);
+    size_t done = 0;
+    for (size_t i = 0; i < text.size();) {
+      const auto found = std::ranges::find_if(
+          added_words_, [&](const auto& word) { return text.substr(i).starts_with(word.first); });
+      if (found == added_words_.end()) {
+        ++i;
+        continue;
+      }
+      encode_stretch(text.substr(done, i - done), tokens);
+      tokens.push_back(found->second);
+      i += found->first.size();
+      done = i;
     }
+    encode_stretch(text.substr(done), tokens);
     return tokens;
   }
 
   std::string decode(std::span<const Token> tokens) const override {
-    std::string bytes;
+    std::string all;
     for (const Token token : tokens) {
-      const std::string& spelling = spellings_.at(token);
-      for (size_t i = 0; i < spelling.size();) {
-        // Every stand-in character takes one or two bytes.
-        const size_t size = static_cast<uint8_t>(spelling[i]) < 0x80 ? 1 : 2;
-        const std::string character = spelling.substr(i, size);
-        const auto found = bytes_.find(character);
-        bytes += found != bytes_.end() ? std::string(1, found->second) : character;
-        i += size;
-      }
+      all += spellings_.at(token);
     }
-    return repair_utf8(bytes);
+    return repair_utf8(all);
   }
+
+  std::string bytes(Token token) const override { return spellings_.at(token); }
 
   bool is_text(Token token) const override { return spellings_.contains(token); }
 
@@ -150,15 +166,40 @@ class BpeTokenizer final : public Tokenizer {
   }
 
   void read_vocabulary(const Vocabulary& vocabulary) {
-    for (const auto& [spelling, token] : vocabulary) {
-      spellings_[checked(token)] = spelling;
-    }
     const std::array<std::string, 256> characters = byte_characters();
+    std::unordered_map<std::string, char> bytes;
     for (size_t byte = 0; byte < characters.size(); ++byte) {
       const auto found = vocabulary.find(characters[byte]);
       byte_tokens_[byte] = found != vocabulary.end() ? found->second : no_token;
-      bytes_[characters[byte]] = static_cast<char>(byte);
+      bytes[characters[byte]] = static_cast<char>(byte);
     }
+    for (const auto& [written, token] : vocabulary) {
+      std::string& spelling = spellings_[checked(token)];
+      for (size_t i = 0; i < written.size();) {
+        // Every stand-in character takes one or two bytes.
+        const size_t size = static_cast<uint8_t>(written[i]) < 0x80 ? 1 : 2;
+        const std::string character = written.substr(i, size);
+        const auto found = bytes.find(character);
+        spelling += found != bytes.end() ? std::string(1, found->second) : character;
+        i += size;
+      }
+    }
+  }
+
+  /// One that is not special, such as Qwen's <think>, is text that is never cut up.
+  void read_added_token(const Json& added) {
+    const std::string name = added.at("content");
+    const Token token = checked(added.at("id"));
+    if (field_or(added, "special", true) || name.empty()) {
+      specials_[name] = token;
+      spellings_.erase(token);
+      return;
+    }
+    for (const std::string key : {"single_word", "lstrip", "rstrip"}) {
+      require_setting("tokenizer.json's added token " + name, added, key, false);
+    }
+    added_words_[name] = token;
+    spellings_[token] = name;
   }
 
   void read_merges(const Json& merges, const Vocabulary& vocabulary) {
@@ -175,6 +216,20 @@ class BpeTokenizer final : public Tokenizer {
       }
       const uint64_t key = pair_key(vocabulary.at(left), vocabulary.at(right));
       merges_.emplace(key, Merge{merges_.size(), vocabulary.at(left + right)});
+    }
+  }
+
+  /// For text that holds no added token.
+  void encode_stretch(std::string_view raw, Tokens& tokens) const {
+    const std::string text = normalises_ ? to_nfc(raw) : std::string(raw);
+    std::vector<std::string_view> words{text};
+    for (const Splitter& splitter : splitters_) {
+      for (const std::string_view piece : std::exchange(words, {})) {
+        splitter.split(piece, words);
+      }
+    }
+    for (const std::string_view word : words) {
+      encode_word(word, tokens);
     }
   }
 
@@ -235,8 +290,9 @@ class BpeTokenizer final : public Tokenizer {
   }
 
   std::vector<Splitter> splitters_;
+  bool normalises_;
   std::array<Token, 256> byte_tokens_{};
-  std::unordered_map<std::string, char> bytes_;
+  std::map<std::string, Token, std::greater<>> added_words_;  // A word comes before its starts.
   std::unordered_map<uint64_t, Merge> merges_;
   std::unordered_map<Token, std::string> spellings_;
   Vocabulary specials_;

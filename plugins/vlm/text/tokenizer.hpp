@@ -23,6 +23,9 @@ class Tokenizer {
   /// Valid UTF-8, from tokens that are all text.
   virtual std::string decode(std::span<const Token> tokens) const = 0;
 
+  /// What one token of text stands for, which may be part of a character.
+  virtual std::string bytes(Token token) const = 0;
+
   /// False for special tokens and for ids that have no entry.
   virtual bool is_text(Token token) const = 0;
 

@@ -32,6 +32,17 @@ std::string repair_utf8(std::string_view bytes) {
   return text;
 }
 
+std::string to_nfc(std::string_view text) {
+  uint8_t* composed = nullptr;
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+  const auto size = utf8proc_map(bytes_of(text), std::ssize(text), &composed, options);
+  const std::unique_ptr<uint8_t, void (*)(void*)> owner(composed, std::free);
+  if (size < 0) {
+    throw rd::bad_input(std::string("the text cannot be normalised: ") + utf8proc_errmsg(size));
+  }
+  return {composed, composed + size};
+}
+
 Splitter::Splitter(std::string_view pattern) {
   int error = 0;
   size_t offset = 0;
@@ -40,7 +51,7 @@ Splitter::Splitter(std::string_view pattern) {
           bytes_of(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error, &offset, nullptr),
       pcre2_code_free);
   if (!code_) {
-    throw rd::Error(RD_FATAL, "PCRE2 cannot compile the pattern " + std::string(pattern));
+    throw rd::bad_input("PCRE2 cannot compile the pattern " + std::string(pattern));
   }
 }
 
@@ -50,7 +61,13 @@ void Splitter::split(std::string_view text, std::vector<std::string_view>& piece
   size_t done = 0;
   while (done < text.size()) {
     const int status = pcre2_match(
-        code_.get(), bytes_of(text), text.size(), done, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
+        code_.get(),
+        bytes_of(text),
+        text.size(),
+        done,
+        PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY,
+        match.get(),
+        nullptr);
     if (status == PCRE2_ERROR_NOMATCH) {
       pieces.push_back(text.substr(done));
       return;

@@ -49,6 +49,8 @@ class WordTokenizer final : public Tokenizer {
     return text;
   }
 
+  std::string bytes(Token token) const override { return " " + words_.at(token); }
+
   bool is_text(Token token) const override { return token >= 0 && token < std::ssize(words_); }
 
   Token special(const std::string& name) const override {

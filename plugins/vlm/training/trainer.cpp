@@ -140,6 +140,7 @@ void back_propagate(
 
 void train_on(
     Model& model, const Batch& batch, double temperature, const rd::Objective& objective) {
+  model.training().optimiser().widen();
   const Layout layout(batch, temperature);
   const std::vector<float> reference =
       objective.wants_kl() ? reference_log_probabilities(model, layout) : std::vector<float>();

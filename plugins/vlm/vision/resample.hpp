@@ -9,7 +9,9 @@ struct Size {
   int height;
 };
 
-/// Lanczos resampling of an RGB image, equal to Pillow's in every pixel.
-rd::Image resample(const rd::Image& image, Size size);
+enum class Filter { lanczos, bicubic };
+
+/// Resamples an RGB image. The result equals Pillow's in every pixel.
+rd::Image resample(const rd::Image& image, Size size, Filter filter = Filter::lanczos);
 
 }  // namespace vlm

@@ -25,8 +25,19 @@ class AdamW {
 
   const Tensors& parameters() const { return parameters_; }
 
+  /// Turns the parameters to fp32 in place, as a narrower type would lose small updates. Call it
+  /// before a forward pass that will be back-propagated; until then they take no more memory.
+  void widen() {
+    for (const auto& [name, parameter] : parameters_) {
+      if (parameter.scalar_type() != at::kFloat) {
+        parameter.set_data(parameter.detach().to(at::kFloat));
+      }
+    }
+  }
+
   const Tensors& gradients() {
     if (gradients_.empty()) {
+      widen();
       gradients_ = zeros();
     }
     return gradients_;

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <redraft/sdk/host.hpp>
@@ -28,7 +29,11 @@ inline at::ScalarType scalar_type(const std::string& name) {
 
 /// `data` is where the tensors start in the file, and `size` how many bytes follow.
 inline at::Tensor read_tensor(
-    std::istream& file, const nlohmann::json& entry, uint64_t data, uint64_t size) {
+    std::istream& file,
+    const nlohmann::json& entry,
+    uint64_t data,
+    uint64_t size,
+    at::TensorOptions options) {
   const at::ScalarType type = scalar_type(entry.at("dtype"));
   const std::vector<int64_t> shape = entry.at("shape");
   const uint64_t begin = entry.at("data_offsets").at(0);
@@ -45,15 +50,18 @@ inline at::Tensor read_tensor(
   if (bytes != end - begin) {
     throw bad_input("a tensor's shape does not match its size");
   }
+  if (options.device().is_meta()) {
+    return at::empty(shape, options);
+  }
   const at::Tensor tensor = at::empty(shape, type);
   file.seekg(static_cast<std::streamoff>(data + begin));
   if (!file.read(static_cast<char*>(tensor.data_ptr()), static_cast<std::streamsize>(bytes))) {
     throw bad_input("it cannot be read to its end");
   }
-  return tensor.to(at::kFloat);
+  return tensor.to(options);
 }
 
-inline Tensors read_tensors(const std::filesystem::path& path) {
+inline Tensors read_tensors(const std::filesystem::path& path, at::TensorOptions options) {
   std::ifstream file(path, std::ios::binary);
   uint64_t header_size = 0;
   if (!file.read(reinterpret_cast<char*>(&header_size), sizeof(header_size))) {
@@ -73,7 +81,7 @@ inline Tensors read_tensors(const std::filesystem::path& path) {
     throw_if_cancelled();
     if (name != "__metadata__") {
       tensors[name] =
-          read_tensor(file, entry, sizeof(header_size) + header_size, rest - header_size);
+          read_tensor(file, entry, sizeof(header_size) + header_size, rest - header_size, options);
     }
   }
   return tensors;
@@ -81,11 +89,13 @@ inline Tensors read_tensors(const std::filesystem::path& path) {
 
 }  // namespace detail
 
-/// Every tensor in the file, as fp32. A damaged file is RD_BAD_INPUT.
-inline Tensors read_safetensors(const std::filesystem::path& path) {
+/// Every tensor in the file, in the type and on the device of `options`. The meta device gives
+/// their shapes from the header alone. A damaged file is RD_BAD_INPUT.
+inline Tensors read_safetensors(
+    const std::filesystem::path& path, at::TensorOptions options = at::kFloat) {
   const std::string context = "cannot read " + path.string() + " as safetensors: ";
   try {
-    return detail::read_tensors(path);
+    return detail::read_tensors(path, options);
   } catch (const Error& error) {
     throw Error(error.status(), context + error.what());
   } catch (const nlohmann::json::exception& error) {
@@ -93,16 +103,22 @@ inline Tensors read_safetensors(const std::filesystem::path& path) {
   }
 }
 
-/// The tensors must be fp32.
-inline void write_safetensors(const std::filesystem::path& path, const Tensors& tensors) {
+/// Stores the tensors as `type`, which is fp32 or bf16. With `change`, it stores what that makes of
+/// each one, in the same shape, and holds only one result at a time.
+inline void write_safetensors(
+    const std::filesystem::path& path,
+    const Tensors& tensors,
+    at::ScalarType type = at::kFloat,
+    const std::function<at::Tensor(const std::string& name, const at::Tensor&)>& change = {}) {
   nlohmann::json header{{"__metadata__", {{"format", "pt"}}}};
   size_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
+    const size_t bytes = tensor.numel() * c10::elementSize(type);
     header[name] = {
-        {"dtype", "F32"},
+        {"dtype", type == at::kFloat ? "F32" : "BF16"},
         {"shape", tensor.sizes().vec()},
-        {"data_offsets", {offset, offset + tensor.nbytes()}}};
-    offset += tensor.nbytes();
+        {"data_offsets", {offset, offset + bytes}}};
+    offset += bytes;
   }
   std::string text = header.dump();
   text.resize((text.size() + 7) / 8 * 8, ' ');  // Readers that map the file need the alignment.
@@ -111,9 +127,10 @@ inline void write_safetensors(const std::filesystem::path& path, const Tensors& 
   std::ofstream file(path, std::ios::binary);
   file.write(reinterpret_cast<const char*>(&header_size), sizeof(header_size)) << text;
   for (const auto& [name, tensor] : tensors) {
-    const at::Tensor packed = tensor.detach().contiguous();
+    const at::Tensor packed =
+        (change ? change(name, tensor) : tensor).detach().to(type).contiguous();
     file.write(
-        reinterpret_cast<const char*>(packed.const_data_ptr<float>()),
+        static_cast<const char*>(packed.const_data_ptr()),
         static_cast<std::streamsize>(packed.nbytes()));
   }
   file.close();

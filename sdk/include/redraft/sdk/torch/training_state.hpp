@@ -19,8 +19,11 @@ class TrainingState {
   /// How many optimiser steps the weights have taken.
   int64_t version() const { return version_; }
 
+  /// How many times a step or `load` has changed the parameters, in this process.
+  int64_t changes() const { return changes_; }
+
   /// Whether the parameters are still those that it was given.
-  bool untouched() const { return version_ == 0 && !loaded_; }
+  bool untouched() const { return changes_ == 0; }
 
   /// The parameters as `begin` kept them; empty if it did not.
   const Tensors& reference() const { return reference_; }
@@ -39,7 +42,10 @@ class TrainingState {
 
   double step(const rd_update& update) {
     const double norm = optimiser_.step(update);
-    version_ += std::isfinite(norm) ? 1 : 0;
+    if (std::isfinite(norm)) {
+      ++version_;
+      ++changes_;
+    }
     return norm;
   }
 
@@ -64,13 +70,14 @@ class TrainingState {
       if (!reference.empty()) {
         reference = unprefixed(reference);
       }
+      optimiser_.widen();
       optimiser_.restore(read_safetensors(folder / "optimiser.safetensors"));
       for (const auto& [name, parameter] : optimiser_.parameters()) {
         parameter.detach().copy_(weights.at(name));
       }
       reference_ = std::move(reference);
       version_ = version;
-      loaded_ = true;
+      ++changes_;
     } catch (const Error& error) {
       throw Error(error.status(), "cannot load " + folder.string() + ": " + error.what());
     }
@@ -110,7 +117,7 @@ class TrainingState {
   std::string prefix_;
   Tensors reference_;
   int64_t version_ = 0;
-  bool loaded_ = false;
+  int64_t changes_ = 0;
 };
 
 }  // namespace rd::torch
