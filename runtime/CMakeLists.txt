@@ -6,6 +6,7 @@ file(GLOB child_sources CONFIGURE_DEPENDS plugins/child/program/*.cpp)
 list(REMOVE_ITEM sources ${child_sources})
 
 add_library(redraft_runtime STATIC ${sources})
+compile_by_folder(redraft_runtime)
 target_include_directories(redraft_runtime PUBLIC .)
 target_link_libraries(redraft_runtime
   PUBLIC redraft::plugin_api fmt::fmt Threads::Threads
@@ -21,6 +22,7 @@ add_subdirectory(../sdk/python python)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(redraft ${cli_sources})
+compile_by_folder(redraft)
 target_compile_definitions(redraft PRIVATE REDRAFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(redraft PRIVATE redraft_runtime Boost::program_options)
 add_dependencies(redraft plugins redraft-child)
