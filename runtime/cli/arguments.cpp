@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <boost/program_options.hpp>
+#include <charconv>
 #include <iostream>
 #include <redraft/cxx/suggest.hpp>
 
@@ -73,6 +74,24 @@ std::optional<Arguments> Arguments::parse(
     throw UsageError(usage);
   }
   return arguments;
+}
+
+std::optional<std::string> Arguments::one(const std::string& flag) const {
+  return has(flag) ? std::optional(all(flag).front()) : std::nullopt;
+}
+
+std::optional<int64_t> Arguments::count(const std::string& flag) const {
+  const std::optional<std::string> text = one(flag);
+  if (!text) {
+    return std::nullopt;
+  }
+  int64_t count = 0;
+  const char* end = text->data() + text->size();
+  if (std::from_chars(text->data(), end, count).ptr != end || count < 1) {
+    throw UsageError(
+        {fmt::format("--{} {}", flag, *text)}, "expected a whole number of at least 1");
+  }
+  return count;
 }
 
 Catalog Arguments::catalog() const {

@@ -36,6 +36,12 @@ class Arguments {
   /// Every value that was given for `flag`.
   Words all(const std::string& flag) const { return has(flag) ? values_.at(flag) : Words(); }
 
+  /// The value of a flag that does not repeat.
+  std::optional<std::string> one(const std::string& flag) const;
+
+  /// The same for one that takes a whole number of at least 1.
+  std::optional<int64_t> count(const std::string& flag) const;
+
   /// With the folders of --plugin-path.
   Catalog catalog() const;
 

@@ -12,6 +12,7 @@ using Words = std::vector<std::string>;
 
 ExitStatus run(const Words& words);
 ExitStatus check(const Words& words);
+ExitStatus edit(const Words& words);
 ExitStatus export_run(const Words& words);
 ExitStatus plugin(const Words& words);
 

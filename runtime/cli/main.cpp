@@ -21,7 +21,8 @@ ExitStatus dispatch(const Words& words) {
   const std::vector<Command> commands{
       {"run", "run a config's stages, or resume them", run},
       {"check", "check a config, and print its graphs and stages", check},
-      {"export", "print a run's items as JSON Lines", export_run},
+      {"edit", "draw or edit one picture, until a verifier is content", edit},
+      {"export", "print a run's items as JSON Lines, or write out its trained weights", export_run},
       {"plugin", "list the plugins, or show one's ports and options", plugin}};
   Rows rows;
   for (const Command& command : commands) {

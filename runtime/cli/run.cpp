@@ -1,49 +1,14 @@
-#include "stages/run.hpp"
-
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "cli/arguments.hpp"
+#include "cli/execute.hpp"
 #include "config/load.hpp"
 #include "plugins/console.hpp"
 #include "report/gallery.hpp"
 #include "report/summary.hpp"
 #include "report/table.hpp"
-#include "values/json.hpp"
 
 namespace redraft::cli {
-
-namespace {
-
-int64_t parse_limit(const std::string& text) {
-  int64_t limit = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), limit).ptr;
-  if (limit < 1 || end != text.data() + text.size()) {
-    throw UsageError({"--limit " + text}, "expected a whole number of at least 1");
-  }
-  return limit;
-}
-
-RunOptions run_options(const Arguments& arguments) {
-  RunOptions options{.retry_failed = arguments.has("retry-failed")};
-  if (arguments.has("out")) {
-    options.out = arguments.all("out").front();
-  }
-  if (arguments.has("limit")) {
-    options.limit = parse_limit(arguments.all("limit").front());
-  }
-  return options;
-}
-
-Record write_summary(Run& run) {
-  run.record_memory();
-  Record summary = summarise(run.folder().database());
-  write_whole(run.folder().path() / "summary.json", to_json(summary, 2) + "\n");
-  return summary;
-}
-
-}  // namespace
 
 ExitStatus run(const Words& words) {
   const auto arguments = Arguments::parse(
@@ -62,19 +27,11 @@ ExitStatus run(const Words& words) {
   Experiment experiment(load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
 
   console::catch_interrupts();
-  Run run(experiment, run_options(*arguments));
+  Run run(
+      experiment,
+      {arguments->one("out"), arguments->count("limit"), arguments->has("retry-failed")});
   const std::filesystem::path& folder = run.folder().path();
-  Record summary;
-  try {
-    run.execute([&] { summary = write_summary(run); });
-  } catch (const std::exception& error) {
-    const std::string reason = console::cancelled() ? "interrupted" : error.what();
-    throw std::runtime_error(
-        fmt::format(
-            "{}\nWhat was done is kept in {}, and the same command resumes from there.",
-            reason,
-            folder.string()));
-  }
+  const Record summary = execute(run);
   const bool has_gallery = write_gallery(run.folder().database(), folder);
 
   console::info("");

@@ -37,30 +37,6 @@ bool changes_nature(const Setting& base, const Setting& winner) {
   });
 }
 
-/// Tables merge key by key, and a table over a list changes the elements that its keys address.
-/// Anything else is replaced.
-void merge(Setting& base, Setting winner) {
-  if (base.shape == Setting::Shape::list && winner.shape == Setting::Shape::table) {
-    for (Setting& entry : winner.children) {
-      Setting& element = element_for(base, entry.name, entry.where);
-      merge(element, std::move(entry));
-    }
-    return;
-  }
-  const bool tables = base.shape == Setting::Shape::table && winner.shape == Setting::Shape::table;
-  if (!tables || changes_nature(base, winner)) {
-    base = std::move(winner);
-    return;
-  }
-  for (Setting& entry : winner.children) {
-    if (Setting* existing = find_named(base.children, entry.name)) {
-      merge(*existing, std::move(entry));
-    } else {
-      base.children.push_back(std::move(entry));
-    }
-  }
-}
-
 Setting read_with_includes(const fs::path& file, std::vector<fs::path> including) {
   Setting own = read_toml(file);
   including.push_back(fs::canonical(file));
@@ -114,6 +90,30 @@ Setting& child_for(Setting& parent, const std::string& key, const Location& wher
   return existing != nullptr ? *existing : parent.children.emplace_back(key, where);
 }
 
+}  // namespace
+
+void merge(Setting& base, Setting winner) {
+  if (base.shape == Setting::Shape::list && winner.shape == Setting::Shape::table) {
+    for (Setting& entry : winner.children) {
+      Setting& element = element_for(base, entry.name, entry.where);
+      merge(element, std::move(entry));
+    }
+    return;
+  }
+  const bool tables = base.shape == Setting::Shape::table && winner.shape == Setting::Shape::table;
+  if (!tables || changes_nature(base, winner)) {
+    base = std::move(winner);
+    return;
+  }
+  for (Setting& entry : winner.children) {
+    if (Setting* existing = find_named(base.children, entry.name)) {
+      merge(*existing, std::move(entry));
+    } else {
+      base.children.push_back(std::move(entry));
+    }
+  }
+}
+
 void assign(Setting& root, const std::string& assignment) {
   const Location where{"--set " + assignment};
   const size_t equals = assignment.find('=');
@@ -128,8 +128,6 @@ void assign(Setting& root, const std::string& assignment) {
   value.name = target->name;
   *target = std::move(value);
 }
-
-}  // namespace
 
 Setting load_config(const fs::path& file, const std::vector<std::string>& assignments) {
   Setting root = read_with_includes(file, {});

@@ -5,7 +5,13 @@
 
 namespace redraft {
 
-/// Each of `assignments` is the "key=value" of a --set.
+/// Tables merge key by key, and a table over a list changes the elements that its keys address.
+/// Anything else is replaced.
+void merge(Setting& base, Setting winner);
+
+/// `assignment` is the "key=value" of a --set.
+void assign(Setting& root, const std::string& assignment);
+
 Setting load_config(const std::filesystem::path& file, const std::vector<std::string>& assignments);
 
 }  // namespace redraft

@@ -4,11 +4,18 @@
 
 namespace redraft {
 
-Value flatten_images(const Value& value, Colour background) {
-  const auto flatten_image = [&](const Value& leaf) -> Value {
-    return leaf.kind() == RD_IMAGE ? flatten(leaf.image(), background, create_image) : leaf;
+Record chat_input(const Record& request, const ModelSpec& model, bool keep_schema) {
+  const auto on_background = [&](const Value& leaf) -> Value {
+    return leaf.kind() == RD_IMAGE ? flatten(leaf.image(), model.background, create_image) : leaf;
   };
-  return map_leaves(value, flatten_image);
+  Record input = map_leaves(request, on_background).record();
+  for (const Port& port : model.component().inputs) {
+    input.set(port.name, input[port.name]);
+  }
+  if (!keep_schema) {
+    input.set("reply_schema", {});
+  }
+  return input;
 }
 
 std::string reply_text(const Record& reply) {

@@ -1,12 +1,13 @@
 // What the runtime knows of the chat role's records.
 #pragma once
 
-#include "values/pixels.hpp"
+#include "graph/model_spec.hpp"
 
 namespace redraft {
 
-/// `value` with every image in it composited onto `background`.
-Value flatten_images(const Value& value, Colour background);
+/// `request` as the chat model takes it: with a field for each of its ports, and its pictures on
+/// the model's background.
+Record chat_input(const Record& request, const ModelSpec& model, bool keep_schema);
 
 /// The text parts of a reply's content, joined.
 std::string reply_text(const Record& reply);

@@ -1,23 +1,12 @@
-// A loaded model. For a prompted one, this is where its chat backend goes between ask and read.
+// A loaded model, prompted or not.
 #pragma once
 
 #include <map>
 #include <memory>
 
-#include "graph/model_spec.hpp"
-#include "plugins/instance.hpp"
+#include "graph/prompting.hpp"
 
 namespace redraft {
-
-/// What a policy was given, and the record of what it sampled: all that training on it needs.
-struct Rollout {
-  Record input;
-  Value record;
-};
-
-struct Answer : Result {
-  std::vector<Rollout> rollouts;
-};
 
 /// How a stage has its tested or trained node called.
 struct Testing {
@@ -25,15 +14,10 @@ struct Testing {
   bool rollouts = false;
 };
 
-/// A reply that is the model's own fault, rather than its input's or its service's.
-inline bool is_bad_reply(rd_status status) {
-  return status == RD_UNREADABLE || status == RD_CUT_OFF;
-}
-
 /// Safe on any thread. A failure that ends the run is thrown; any other is its item's result.
 class Model {
  public:
-  Model(const ModelSpec& spec, Model* backend, uint64_t seed, int threads);
+  Model(const ModelSpec& spec, Model* backend, Books& books, uint64_t seed, int threads);
 
   /// With `testing`, a bad reply is the outcome, and is not asked for again.
   std::vector<Answer> call(std::vector<Request> requests, const Testing* testing);
@@ -46,16 +30,11 @@ class Model {
   std::vector<Result> examples(const std::vector<Request>& requests, const List& targets);
 
  private:
-  std::vector<Answer> call_direct(std::vector<Request> requests, const CallMode& mode);
-  std::vector<Answer> call_prompted(const std::vector<Request>& requests, const CallMode& mode);
-  std::vector<Result> ask(std::vector<Request> requests);
-  std::vector<Result> write(const std::vector<Request>& requests, const List& targets);
-  void check_outputs(Result& result) const;
-
   const ModelSpec& spec_;
   Model* backend_;
   Instance instance_;
-  rd_prompted prompted_{};
+  std::optional<Caller> caller_;        ///< Either this,
+  std::optional<Prompting> prompting_;  ///< or this.
 };
 
 /// The models of a run.
@@ -67,10 +46,12 @@ class Models {
   Model& load(const ModelSpec& spec);
 
   Model& loaded(const ModelSpec& spec) const { return *models_.at(&spec); }
+  UsageLog& usage() { return books_.usage; }
 
  private:
   uint64_t seed_;
   int threads_;
+  Books books_;
   std::map<const ModelSpec*, std::unique_ptr<Model>> models_;
 };
 

@@ -36,8 +36,32 @@ void attach_backend(ModelSpec& model, const ModelSpecs& models) {
             backend.text(),
             model.backend->choice.use()));
   }
+  if (model.component().role == "editor" && !model.backend->component().draws) {
+    backend.fail(
+        fmt::format(
+            "an editor's backend must draw, as gemini/chat does, but '{}' is {}",
+            backend.text(),
+            model.backend->choice.use()));
+  }
+  model.structured = model.choice.table.boolean_or("structured", false);
   model.reasks = static_cast<int>(model.choice.table.integer_or("reasks", 2, 0, 100));
   model.sampling(nullptr, false);  // Refuses a mistyped key now rather than at the first call.
+}
+
+void parse_limits(ModelSpec& model) {
+  const Setting& table = model.choice.table;
+  model.concurrency = table.integer_or("concurrency", 64, 1, 4096);
+  const Setting price = table.table_or_empty("price");
+  price.allow_only("'price'", {"input", "output", "call"});
+  model.price = {price.real_or("input", 0), price.real_or("output", 0), price.real_or("call", 0)};
+  if (const Setting* cap = table.find("max_cost")) {
+    model.max_cost = cap->real(0);
+    if (!model.price.is_set()) {
+      cap->fail(
+          "'max_cost' needs a price: { input = ..., output = ... } for a million tokens, or "
+          "{ call = ... }");
+    }
+  }
 }
 
 }  // namespace
@@ -57,6 +81,10 @@ ModelSpecs parse_models(const Setting& table, const Catalog& catalog) {
   ModelSpecs models;
   for (const Setting& entry : table.entries()) {
     ModelSpec& model = models.emplace_back(entry.name, catalog.choose(entry));
+    model.cached = entry.boolean_or("cache", model.component().remote);
+    if (model.component().remote) {
+      parse_limits(model);
+    }
     if (const Setting* background = entry.find("background")) {
       model.background = parse_colour(*background);
     }

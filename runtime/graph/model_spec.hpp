@@ -8,6 +8,16 @@
 
 namespace redraft {
 
+/// In the user's currency.
+struct Price {
+  double input = 0;  ///< For a million tokens.
+  double output = 0;
+  double call = 0;
+
+  bool counts_tokens() const { return input > 0 || output > 0; }
+  bool is_set() const { return counts_tokens() || call > 0; }
+};
+
 struct ModelSpec {
   std::string name;
   Choice choice;
@@ -16,6 +26,15 @@ struct ModelSpec {
   const ModelSpec* backend = nullptr;
   bool base_weights = false;  ///< It asks the backend's frozen starting weights.
   int reasks = 0;
+  bool structured = false;  ///< Its replies are held to their schema.
+
+  // For any other.
+  bool cached = false;
+
+  // For a remote one.
+  size_t concurrency = SIZE_MAX;
+  Price price;
+  std::optional<double> max_cost;
 
   // For a chat model.
   Colour background{255, 255, 255};

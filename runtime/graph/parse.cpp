@@ -42,6 +42,11 @@ std::vector<Port> callee_inputs(const Node& node, const Setting& bound) {
   }
   const ComponentSpec& component = node.model->component();
   std::vector<Port> ports = component.inputs;
+  for (const std::string& name : added_inputs(component.options, node.model->choice.options)) {
+    if (find_named(ports, name) == nullptr) {
+      ports.push_back({name, component.other_inputs.value_or(Type()), true});
+    }
+  }
   for (const Setting& entry : bound.entries()) {
     if (component.other_inputs && find_named(ports, entry.name) == nullptr) {
       ports.push_back({entry.name, *component.other_inputs, true});

@@ -40,11 +40,26 @@ void expect_type(
   }
 }
 
+/// Checks the field of a record whose fields the model's options name, as a judge's dimensions do.
+void check_field(const Node& node, const std::vector<std::string>& path, const Location& where) {
+  if (node.model == nullptr || path.size() < 2) {
+    return;
+  }
+  const std::vector<std::string> fields =
+      output_fields(node.model->component().options, node.model->choice.options, path[0]);
+  if (!fields.empty() && std::ranges::find(fields, path[1]) == fields.end()) {
+    const std::string hint = rd::did_you_mean(path[1], fields);
+    throw UsageError(
+        where, fmt::format("{}.{} has no field '{}'{}", node.name, path[0], path[1], hint));
+  }
+}
+
 /// The type of the node's own output that a modifier names.
 Type own_output(
     const Node& node, const std::vector<Port>& outputs, const Setting& name, const Type& wanted) {
   const std::string lacks = fmt::format("the node '{}' has no output", node.name);
   const Type type = type_at(outputs, split_path(name.text()), name.where, lacks);
+  check_field(node, split_path(name.text()), name.where);
   expect_type(wanted, type, name.where, "'" + name.name + "'", name.text());
   return type;
 }
@@ -99,6 +114,7 @@ Type GraphTypes::type_of(const Reference& reference) const {
     case Reference::Kind::node: {
       const std::string lacks =
           "the node '" + graph_.nodes[reference.node].name + "' has no output";
+      check_field(graph_.nodes[reference.node], reference.path, reference.where);
       return type_at(outputs_[reference.node], reference.path, reference.where, lacks);
     }
     default:

@@ -1,5 +1,6 @@
 #include "plugins/exchange.hpp"
 
+#include <atomic>
 #include <optional>
 #include <redraft/cxx/marshal.hpp>
 
@@ -32,7 +33,8 @@ Result keep_result(const rd_result* theirs) {
 /// Each item has its own slot and result, so `emit` needs no lock.
 class Exchange {
  public:
-  explicit Exchange(std::span<const Request> requests) : results_(requests.size()) {
+  Exchange(std::span<const Request> requests, const CallMode& mode)
+      : requests_(requests), mode_(mode), results_(requests.size()) {
     slots_.reserve(requests.size());
     for (const Request& request : requests) {
       const rd_item item{
@@ -45,18 +47,19 @@ class Exchange {
     }
   }
 
-  std::vector<Result> run(const CallMode& mode, const Callee& callee) {
-    const rd_call call{
-        sizeof(rd_call), this, mode.flags, nullptr, lender_.lend(mode.sampling), next, emit};
+  std::vector<Result> run(const Callee& callee) {
     Result not_emitted{RD_FATAL, {}, "it returned without emitting a result for every item"};
     try {
-      rd::checked([&](const rd_error* error) { return callee(&call, error); });
+      call_until_served(callee);
     } catch (const rd::Error& error) {
       not_emitted = {known(error.status()), {}, error.what()};
       if (ends_the_run(not_emitted.status) &&
           std::ranges::all_of(results_, &std::optional<Result>::has_value)) {
         std::ranges::fill(results_, not_emitted);  // Or the failure would go unseen.
       }
+    }
+    if (objection_) {
+      std::rethrow_exception(objection_);
     }
     std::vector<Result> results;
     results.reserve(results_.size());
@@ -67,20 +70,66 @@ class Exchange {
   }
 
  private:
+  /// A plugin returns when `next` gives null, which may be only for now.
+  void call_until_served(const Callee& callee) {
+    const rd_call call{
+        sizeof(rd_call), this, mode_.flags, nullptr, lender_.lend(mode_.sampling), next, emit};
+    do {
+      withheld_ = false;
+      rd::checked([&](const rd_error* error) { return callee(&call, error); });
+    } while (withheld_ && !stopped_ && emitted_ == pulled_);
+  }
+
+  /// Lets the supervisor throw, on a thread that may be the plugin's.
+  template <class Function>
+  void supervise(Function function) {
+    try {
+      if (mode_.supervisor != nullptr) {
+        function(*mode_.supervisor);
+      }
+    } catch (...) {
+      if (!stopped_.exchange(true)) {
+        objection_ = std::current_exception();
+      }
+    }
+  }
+
   static const rd_item* next(const rd_call* call) noexcept {
     auto& self = *static_cast<Exchange*>(call->context);
-    return self.pulled_ < self.slots_.size() ? &self.slots_[self.pulled_++].item : nullptr;
+    if (self.pulled_ == self.slots_.size()) {
+      self.withheld_ = false;
+      return nullptr;
+    }
+    self.supervise([&](Supervisor& supervisor) {
+      self.withheld_ = !supervisor.admits(self.pulled_ - self.emitted_);
+    });
+    return self.withheld_ || self.stopped_ ? nullptr : &self.slots_[self.pulled_++].item;
   }
 
   static void emit(const rd_call* call, const rd_item* item, const rd_result* given) noexcept {
-    auto& result = static_cast<Exchange*>(call->context)->results_[position_of(item)];
-    result = result ? Result{RD_FATAL, {}, "it emitted an item twice"} : keep_result(given);
+    auto& self = *static_cast<Exchange*>(call->context);
+    const size_t position = position_of(item);
+    std::optional<Result>& result = self.results_[position];
+    if (result) {
+      result = {RD_FATAL, {}, "it emitted an item twice"};
+      return;
+    }
+    result = keep_result(given);
+    self.supervise(
+        [&](Supervisor& supervisor) { supervisor.settle(self.requests_[position], *result); });
+    ++self.emitted_;
   }
 
+  std::span<const Request> requests_;
+  const CallMode& mode_;
   rd::Lender lender_;
   std::vector<Slot> slots_;
-  size_t pulled_ = 0;
   std::vector<std::optional<Result>> results_;
+  size_t pulled_ = 0;
+  std::atomic<size_t> emitted_{0};
+  bool withheld_ = false;
+  std::atomic<bool> stopped_{false};
+  std::exception_ptr objection_;
 };
 
 }  // namespace
@@ -98,7 +147,7 @@ size_t position_of(const rd_item* item) {
 
 std::vector<Result> exchange(
     std::span<const Request> requests, const CallMode& mode, const Callee& callee) {
-  return requests.empty() ? std::vector<Result>() : Exchange(requests).run(mode, callee);
+  return requests.empty() ? std::vector<Result>() : Exchange(requests, mode).run(callee);
 }
 
 }  // namespace redraft

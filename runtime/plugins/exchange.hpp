@@ -14,6 +14,7 @@ struct Request {
   std::string id;
   uint64_t seed = 0;
   uint64_t group = 0;  ///< See rd_item.
+  size_t tag = 0;      ///< The caller's own, by which its supervisor knows the request.
 };
 
 struct Result {
@@ -28,9 +29,23 @@ inline bool ends_the_run(rd_status status) {
   return status == RD_FATAL || status == RD_OUT_OF_MEMORY || status == RD_CANCELLED;
 }
 
+/// Has a say in a call while it runs, on whichever thread the plugin uses. When either function
+/// throws, no further item is handed out, and `exchange` throws that once the plugin has returned.
+class Supervisor {
+ public:
+  virtual ~Supervisor() = default;
+
+  /// Whether the plugin may have another item now. With none in flight, it must allow or throw.
+  virtual bool admits(size_t in_flight) = 0;
+
+  /// Sees each result the moment that it is emitted.
+  virtual void settle(const Request& request, const Result& result) = 0;
+};
+
 struct CallMode {
   Record sampling;
   uint32_t flags = 0;
+  Supervisor* supervisor = nullptr;
 };
 
 /// Gives adjacent requests with equal inputs the same group, and all others different ones.

@@ -172,6 +172,8 @@ Record summarise(const Database& database) {
   return {
       {"format", summary_format},
       {"stages", std::move(stages)},
+      {"models", database.fact("usage")},
+      {"plugins", database.fact("plugins")},
       {"memory", database.fact("memory")}};
 }
 

@@ -73,6 +73,22 @@ std::string hints(const std::string& name, const Value& stage) {
 
 }  // namespace
 
+std::string usage_table(const Record& summary) {
+  Rows rows{{"model", "calls", "cache hits", "tokens in", "tokens out", "cost"}};
+  for (const auto& [name, usage] : summary["models"].record()) {
+    if (usage["hits"] == Value(0) && usage["input_tokens"] == Value(0) && usage["cost"].is_null() &&
+        !usage["remote"].boolean()) {
+      continue;
+    }
+    std::vector<std::string>& row = rows.emplace_back(std::vector{name});
+    for (const char* count : {"calls", "hits", "input_tokens", "output_tokens"}) {
+      row.push_back(std::to_string(usage[count].integer()));
+    }
+    row.push_back(usage["cost"].is_null() ? "-" : fmt::format("{:.4f}", usage["cost"].number()));
+  }
+  return rows.size() > 1 ? align_columns(rows) + "\n" : "";
+}
+
 std::string align_columns(const Rows& rows, std::string_view indent) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {
@@ -104,8 +120,9 @@ std::string summary_table(const Record& summary) {
   }
   const auto peak = static_cast<size_t>(summary["memory"]["cpu"]["peak"].integer());
   return fmt::format(
-      "{}\n{}Peak memory in tensors and images: {}\n",
+      "{}\n{}{}Peak memory in tensors and images: {}\n",
       align_columns(rows),
+      usage_table(summary),
       notes,
       format_size(peak));
 }

@@ -13,4 +13,7 @@ std::string align_columns(const Rows& rows, std::string_view indent = "");
 /// The table that a run ends with, from its summary.
 std::string summary_table(const Record& summary);
 
+/// The calls, hits, tokens and cost of the models that are remote, count tokens or were cached.
+std::string usage_table(const Record& summary);
+
 }  // namespace redraft

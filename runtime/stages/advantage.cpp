@@ -25,17 +25,17 @@ Advantage::Advantage(const Setting& stage, const Catalog& catalog)
   const Setting& rewards = stage.at("rewards");
   if (component.role != "advantage") {
     choice_.table.at("use").fail(
-        fmt::format("{} has the role {}, not advantage", use(), component.role));
+        fmt::format("{} has the role {}, not advantage", choice_.use(), component.role));
   }
   if (rewards_.empty()) {
     rewards.fail("'rewards' needs at least one reward");
   }
   if (!component.other_inputs) {
-    rewards.allow_only(fmt::format("'rewards' for {}", use()), names_of(component.inputs));
+    rewards.allow_only(fmt::format("'rewards' for {}", choice_.use()), names_of(component.inputs));
   }
   for (const Port& port : component.inputs) {
     if (!port.optional && rewards.find(port.name) == nullptr) {
-      rewards.fail(fmt::format("{} needs a reward called '{}'", use(), port.name));
+      rewards.fail(fmt::format("{} needs a reward called '{}'", choice_.use(), port.name));
     }
   }
   choice_.check_named_inputs(rewards_);

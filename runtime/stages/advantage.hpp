@@ -11,7 +11,7 @@ class Advantage {
   /// From the stage's `advantage`, whose inputs must be the keys of its `rewards`.
   Advantage(const Setting& stage, const Catalog& catalog);
 
-  std::string use() const { return choice_.use(); }
+  const Choice& choice() const { return choice_; }
   void load(int threads);
 
   /// Sets the advantage of each attempt. All of a step's groups go in one call.

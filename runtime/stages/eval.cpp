@@ -25,11 +25,23 @@ void set_unless_empty(Record& details, std::string_view name, Record record) {
   }
 }
 
+/// A batch waits for its slowest call, so it holds several turns of a remote model's calls.
+int64_t default_batch(const std::vector<const ModelSpec*>& models) {
+  constexpr size_t turns = 4;
+  size_t batch = 64;
+  for (const ModelSpec* model : models) {
+    if (model->weights().component().remote) {
+      batch = std::max(batch, turns * model->weights().concurrency);
+    }
+  }
+  return static_cast<int64_t>(batch);
+}
+
 }  // namespace
 
 EvalStage::EvalStage(const Setting& table, const StageScope& scope)
     : Stage(table, scope, {"metrics", "by", "tested", "sampling", "lowest", "batch", "gallery"}),
-      batch_(table.integer_or("batch", 64)) {
+      batch_(table.integer_or("batch", default_batch(models()))) {
   if (sources().size() > 1) {
     table.at("data").fail("an eval stage takes one data set; give each its own stage");
   }
@@ -136,6 +148,9 @@ std::vector<ItemRow> EvalStage::run_batch(
     CallRow call{
         lane.path, status_name(answer.status), answer.message, folder.storable(answer.output)};
     const std::scoped_lock lock(mutex);
+    if (session.watch) {
+      session.watch(call);
+    }
     calls[lane.root].push_back(std::move(call));
   };
   const Scheduler scheduler{

@@ -5,10 +5,10 @@
 
 #include "graph/parse.hpp"
 #include "memory/size.hpp"
+#include "plugins/essentials.hpp"
 #include "stages/eval.hpp"
 #include "stages/rl.hpp"
 #include "stages/sft.hpp"
-#include "values/digest.hpp"
 
 namespace redraft {
 
@@ -45,28 +45,26 @@ Value with_defaults(const Choice& choice) {
   return table;
 }
 
-/// `table` with its options as `values` has them, less those at their defaults, so that neither
-/// writing a default out nor a plugin gaining an option changes it. A file counts by its content,
-/// so it may move; a folder may be huge, and counts by its place.
-Record essentials(Record table, const std::vector<Option>& options, const Record& values) {
-  for (const Option& option : options) {
-    Value value = values[option.name] == option.default_value ? Value() : values[option.name];
-    if (!value.is_null() && !option.options.empty() && value.kind() == RD_RECORD) {
-      value = essentials({}, option.options, value.record());
-    } else if (
-        value.kind() == RD_TEXT && option.is_path() &&
-        std::filesystem::is_regular_file(value.text())) {
-      value = "a file with the digest " + digest_file(value.text());
-    }
-    if (!value.is_null() || table.find(option.name) != nullptr) {
-      table.set(option.name, value);
+/// The runtime's own keys that bear on results, and the essential options.
+Value essentials_of(const Choice& choice) {
+  Record kept;
+  for (const char* key : {"use", "backend", "sampling", "reasks", "structured", "background"}) {
+    if (const Setting* setting = choice.table.find(key)) {
+      kept.set(key, setting->value());
     }
   }
-  return table;
+  for (const auto& [name, value] : essentials(choice.component->options, choice.options)) {
+    kept.set(name, value);
+  }
+  return kept;
 }
 
-Value essentials_of(const Choice& choice) {
-  return essentials(choice.table.value().record(), choice.component->options, choice.options);
+Record describe(const Manifest& plugin) {
+  Record record{{"version", plugin.version}, {"digest", plugin_digest(plugin)}};
+  if (plugin.installed && !plugin.installed->signer.empty()) {
+    record.set("signer", plugin.installed->signer);
+  }
+  return record;
 }
 
 /// Sets "data" and "models" to each one's description.
@@ -107,6 +105,9 @@ Experiment::Experiment(Setting config, const Catalog& catalog) : settings(std::m
     const GraphTypes checked(graph, {.open = true});
   }
 
+  if (settings.find("stages") == nullptr && graphs.empty() && datasets.empty() && !models.empty()) {
+    return;  // A file of models, to include or for `redraft edit`.
+  }
   const Setting& tables = settings.at("stages");
   if (tables.shape != Setting::Shape::list || tables.children.empty()) {
     tables.fail_expecting("a list of tables, each written as [[stages]]");
@@ -127,6 +128,22 @@ Record Experiment::resolved() const {
   config.set("threads", threads);
   describe_components(*this, with_defaults, config);
   return config;
+}
+
+Record Experiment::plugins() const {
+  Record plugins;
+  for (const auto& stage : stages) {
+    for (const Choice* component : stage->components()) {
+      for (const Manifest* plugin : component->plugins()) {
+        const Value& known = plugins[plugin->name];
+        const bool second_version = !known.is_null() && known["version"] != Value(plugin->version);
+        plugins.set(
+            second_version ? plugin->name + "@" + plugin->version : plugin->name,
+            describe(*plugin));
+      }
+    }
+  }
+  return plugins;
 }
 
 Record Experiment::identity() const {

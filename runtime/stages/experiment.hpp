@@ -19,6 +19,10 @@ struct Experiment {
   /// with the content of each file that an option names.
   Record identity() const;
 
+  /// The version and digest of each plugin that a stage uses. Throws a UsageError for an installed
+  /// one that was altered.
+  Record plugins() const;
+
   Setting settings;
   uint64_t seed = 0;
   int threads = 1;

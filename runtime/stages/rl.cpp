@@ -104,8 +104,14 @@ std::string RlStage::describe() const {
       "{} x {}, {} on {}",
       describe_training(),
       group_,
-      advantage_.use(),
+      advantage_.choice().use(),
       fmt::join(reward_names_, ", "));
+}
+
+std::vector<const Choice*> RlStage::components() const {
+  std::vector<const Choice*> components = Stage::components();
+  components.push_back(&advantage_.choice());
+  return components;
 }
 
 void RlStage::load(Session& session) {

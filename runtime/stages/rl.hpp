@@ -11,6 +11,7 @@ class RlStage final : public TrainingStage {
   RlStage(const Setting& table, const StageScope& scope);
 
   std::string describe() const override;
+  std::vector<const Choice*> components() const override;
   void load(Session& session) override;
 
  private:

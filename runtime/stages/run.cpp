@@ -4,6 +4,7 @@
 
 #include "config/toml.hpp"
 #include "plugins/console.hpp"
+#include "stages/resume.hpp"
 #include "values/digest.hpp"
 #include "values/json.hpp"
 
@@ -13,56 +14,42 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Says where two configs first differ; nothing when they agree. The order of keys is no matter.
-std::optional<std::string> first_difference(
-    const Value& before, const Value& now, const std::string& path) {
-  if (before.kind() != RD_RECORD || now.kind() != RD_RECORD) {
-    const auto show = [](const Value& value) {
-      return value.is_null() ? "not set" : to_json(value);
-    };
-    if (to_json(before) == to_json(now)) {
-      return std::nullopt;
-    }
-    return fmt::format("{} was {}, and is now {}", path, show(before), show(now));
-  }
-  for (const Value* side : {&before, &now}) {
-    for (const auto& [key, ignored] : side->record()) {
-      const std::string inner = path.empty() ? key : fmt::format("{}.{}", path, key);
-      if (auto difference = first_difference(before[key], now[key], inner)) {
-        return difference;
-      }
-    }
-  }
-  return std::nullopt;
-}
-
-/// What `now` says of the data sets, models and graphs that were there `before`. No begun stage can
-/// have used the others.
-Value without_additions(const Value& before, const Value& now) {
-  Record kept = now.record();
-  for (const char* section : {"data", "models", "graphs"}) {
-    Record known;
-    for (const auto& [name, ignored] : before[section].record()) {
-      known.set(name, now[section][name]);
-    }
-    kept.set(section, std::move(known));
-  }
-  return kept;
-}
-
-/// What a stage's results depend on.
-Value stage_identity(const Stage& stage) {
-  Record settings = stage.table().value().record();
-  settings.set("save_every", {});
-  return settings;
-}
-
 /// The same command resumes its run, and any other gets a folder of its own.
 fs::path default_folder(const Experiment& experiment, const Value& identity) {
   const std::string hash =
       digest(to_json(List{identity, experiment.settings.at("stages").value()}));
   const std::string stem = fs::path(experiment.settings.where.source).stem();
   return fs::path("runs") / fmt::format("{}-{}", stem, hash.substr(0, 8));
+}
+
+/// By stage, the model whose weights its checkpoints hold.
+Record trained_models(const Experiment& experiment) {
+  Record trained;
+  for (const auto& stage : experiment.stages) {
+    if (const ModelSpec* model = stage->trained_model()) {
+      trained.set(stage->name(), model->name);
+    }
+  }
+  return trained;
+}
+
+void warn_of_changes(const Database& database, int threads, const Record& plugins) {
+  if (database.fact("threads") != Value(threads)) {
+    console::warn(
+        "'threads' has changed, so results may differ from an unbroken run's by rounding");
+  }
+  const Value earlier = database.fact("plugins");
+  for (const auto& [name, now] : plugins) {
+    if (!earlier[name].is_null() && earlier[name]["digest"] != now["digest"]) {
+      console::warn(
+          fmt::format(
+              "the files of the plugin '{}' have changed since this run last ran (version {}, now "
+              "{}), so its results may be a mixture",
+              name,
+              earlier[name]["version"].text(),
+              now["version"].text()));
+    }
+  }
 }
 
 /// No work has begun, so what would end the stage later is still the config's fault.
@@ -85,7 +72,12 @@ Run::Run(Experiment& experiment, const RunOptions& options)
           experiment.seed,
           experiment.threads,
           options.retry_failed,
+          options.watch,
           {experiment.seed, experiment.threads}} {
+  if (experiment.stages.empty()) {
+    experiment.settings.fail("there is nothing to run: the config needs a [[stages]] table");
+  }
+  const Record plugins = experiment.plugins();  // Before any of their code runs.
   if (experiment.cpu_budget) {
     host_ledger().set_budget(*experiment.cpu_budget);
   }
@@ -116,34 +108,23 @@ Run::Run(Experiment& experiment, const RunOptions& options)
     folder_.emplace(path);
     check_resumable(identity);
   }
-  if (!begun_.empty() && folder_->database().fact("threads") != Value(experiment.threads)) {
-    console::warn(
-        "'threads' has changed, so results may differ from an unbroken run's by rounding");
+  if (!begun_.empty()) {
+    warn_of_changes(folder_->database(), experiment.threads, plugins);
   }
+  folder_->database().set_fact("plugins", plugins);
   folder_->database().set_fact("threads", experiment.threads);
   folder_->database().set_fact("identity", identity);
+  folder_->database().set_fact("trained", trained_models(experiment));
+  session_.models.usage().open(path / "usage.jsonl");
   write_whole(path / "config.toml", to_toml(experiment.resolved()));
   console::info(fmt::format("{} {}", begun_.empty() ? "Running in" : "Resuming", path.string()));
 }
 
-/// Stages that have stored nothing yet may change freely.
 void Run::check_resumable(const Value& identity) {
-  begun_ = folder_->database().stages();
-  if (begun_.empty()) {
-    return;
-  }
-  const Value before = folder_->database().fact("identity");
-  auto difference = first_difference(before, without_additions(before, identity), "");
-  for (size_t i = 0; i < begun_.size() && !difference; ++i) {
-    const std::string& name = begun_[i].name;
-    if (i < experiment_.stages.size() && experiment_.stages[i]->name() == name) {
-      const Value now = stage_identity(*experiment_.stages[i]);
-      difference = first_difference(begun_[i].settings, now, "stages." + name);
-    } else {
-      difference = fmt::format("stage {} was '{}'", i + 1, name);
-    }
-  }
-  if (difference) {
+  const Database& database = folder_->database();
+  begun_ = database.stages();
+  if (const auto difference =
+          obstacle_to_resuming(experiment_, begun_, database.fact("identity"), identity)) {
     throw UsageError(
         {folder_->path()},
         fmt::format(
@@ -162,6 +143,23 @@ void Run::execute(const std::function<void()>& after_stage) {
         i < begun_.size() ? begun_[i] : StageRow{stage.name(), stage_identity(stage)});
     after_stage();
   }
+}
+
+void Run::record_totals() {
+  record_memory();
+  UsageLog& log = session_.models.usage();
+  log.flush();
+  Record models;
+  for (const auto& [name, usage] : log.totals()) {
+    Record totals = usage.to_record();
+    const ModelSpec* model = find_named(experiment_.models, name);
+    if (usage.cost == 0 && (model == nullptr || !model->price.is_set())) {
+      totals.set("cost", {});
+    }
+    totals.set("remote", model != nullptr && model->component().remote);
+    models.set(name, std::move(totals));
+  }
+  folder_->database().set_fact("usage", models);
 }
 
 void Run::record_memory() {

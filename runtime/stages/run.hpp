@@ -9,6 +9,7 @@ struct RunOptions {
   std::optional<std::filesystem::path> out;
   std::optional<int64_t> limit;
   bool retry_failed = false;
+  CallWatcher watch;
 };
 
 class Run {
@@ -22,10 +23,11 @@ class Run {
 
   RunFolder& folder() { return *folder_; }
 
-  /// Stores the ledger's peaks so far.
-  void record_memory();
+  /// Stores each model's usage, and the ledger's peaks, so far.
+  void record_totals();
 
  private:
+  void record_memory();
   void check_resumable(const Value& identity);
 
   Experiment& experiment_;

@@ -10,7 +10,7 @@ class SftStage final : public TrainingStage {
   SftStage(const Setting& table, const StageScope& scope);
 
   std::string describe() const override { return describe_training(); }
-  void load(Session& session) override { session.models.load(*trained().model); }
+  std::vector<const ModelSpec*> models() const override { return {trained().model}; }
 
  private:
   void check(const GraphTypes& types) const override;

@@ -98,10 +98,30 @@ void Stage::warn_of_unseen_pictures() const {
   }
 }
 
-void Stage::load(Session& session) {
+std::vector<const ModelSpec*> Stage::models() const {
+  std::vector<const ModelSpec*> models;
   for_each_model_node(*graph_, [&](const Node& node, const std::string& /*path*/) {
-    session.models.load(*node.model);
+    models.push_back(node.model);
   });
+  return models;
+}
+
+std::vector<const Choice*> Stage::components() const {
+  std::vector<const Choice*> components;
+  components.reserve(sources_.size());
+  for (const Source& source : sources_) {
+    components.push_back(&source.dataset->choice());
+  }
+  for (const ModelSpec* model : models()) {
+    components.insert(components.end(), {&model->choice, &model->weights().choice});
+  }
+  return components;
+}
+
+void Stage::load(Session& session) {
+  for (const ModelSpec* model : models()) {
+    session.models.load(*model);
+  }
 }
 
 Reference Stage::reference(const Setting& setting) const {

@@ -14,11 +14,15 @@ struct StageScope {
   std::deque<Dataset>& datasets;
 };
 
+/// Sees each model call of an eval stage as it ends, one at a time. May be empty.
+using CallWatcher = std::function<void(const CallRow&)>;
+
 /// What a stage runs with.
 struct Session {
   uint64_t seed = 0;
   int threads = 1;
   bool retry_failed = false;
+  CallWatcher watch;
   Models models;
 };
 
@@ -46,6 +50,15 @@ class Stage {
 
   /// One line, for `redraft check`.
   virtual std::string describe() const = 0;
+
+  /// The models that it calls, without their backends.
+  virtual std::vector<const ModelSpec*> models() const;
+
+  /// Every component that it loads.
+  virtual std::vector<const Choice*> components() const;
+
+  /// The model whose weights it changes, or null.
+  virtual const ModelSpec* trained_model() const { return nullptr; }
 
   /// Creates the models that it needs.
   virtual void load(Session& session);

@@ -34,6 +34,15 @@ ItemRow failed_row(int64_t position, const std::string& id, const Failure& failu
   return {position, id, status_name(failure.status), {{"failure", to_record(failure)}}};
 }
 
+/// What stopped the stage may also keep it from saving, and is the failure to report.
+void save_if_possible(Checkpointer& checkpointer) {
+  try {
+    checkpointer.save();
+  } catch (const std::exception& error) {
+    console::warn(fmt::format("the steps since the last checkpoint are lost: {}", error.what()));
+  }
+}
+
 void check_trainable(const Setting& key, const ModelSpec& model) {
   if (!model.weights().component().trainable) {
     key.fail(
@@ -203,9 +212,9 @@ void TrainingStage::run(Session& session, RunFolder& folder, StageRow state) {
     TrainingStep step{checkpointer.state().step, session, policy, order};
     try {
       take_step(step);
-    } catch (const rd::Error& error) {
-      if (error.status() == RD_CANCELLED && !step.changed_weights) {
-        checkpointer.save();
+    } catch (const rd::Error&) {
+      if (!step.changed_weights) {
+        save_if_possible(checkpointer);
       }
       throw;
     }

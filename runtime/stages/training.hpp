@@ -30,6 +30,7 @@ struct TrainingStep {
 
 class TrainingStage : public Stage {
  public:
+  const ModelSpec* trained_model() const final { return &trained_->model->weights(); }
   void screen(Session& session) final;
   void run(Session& session, RunFolder& folder, StageRow state) final;
 

@@ -1,19 +1,19 @@
 #include "store/database.hpp"
 
-#include <SQLiteCpp/SQLiteCpp.h>
-#include <SQLiteCpp/VariadicBind.h>
 #include <fmt/format.h>
 
 #include <cmath>
 
 #include "config/location.hpp"
+#include "store/sql.hpp"
 #include "values/json.hpp"
 
 namespace redraft {
 
 namespace {
 
-constexpr int busy_milliseconds = 60'000;
+using sql::execute;
+using sql::query;
 
 constexpr const char* schema = R"sql(
   CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
@@ -28,31 +28,6 @@ constexpr const char* schema = R"sql(
     stage TEXT, step INTEGER, name TEXT, mean REAL, n INTEGER, failed INTEGER,
     PRIMARY KEY (stage, step, name));
 )sql";
-
-template <class... Arguments>
-void execute(SQLite::Statement& statement, const Arguments&... arguments) {
-  statement.reset();
-  SQLite::bind(statement, arguments...);
-  statement.exec();
-}
-
-/// Each row of a query, as `convert` makes it.
-template <class Convert, class... Arguments>
-auto query(
-    const SQLite::Database& sqlite,
-    const char* sql,
-    Convert convert,
-    const Arguments&... arguments) {
-  SQLite::Statement statement(sqlite, sql);
-  if constexpr (sizeof...(arguments) > 0) {
-    SQLite::bind(statement, arguments...);
-  }
-  std::vector<decltype(convert(statement))> rows;
-  while (statement.executeStep()) {
-    rows.push_back(convert(statement));
-  }
-  return rows;
-}
 
 std::string text(SQLite::Statement& row, int column) {
   return row.getColumn(column).getString();
@@ -74,12 +49,8 @@ Database::Database(const std::filesystem::path& file, bool writable) {
   try {
     // Even a reader may have to roll back what a killed run left half written.
     const int mode = SQLite::OPEN_READWRITE | (writable ? SQLite::OPEN_CREATE : 0);
-    sqlite_ = std::make_unique<SQLite::Database>(file.string(), mode, busy_milliseconds);
-    version = sqlite_->execAndGet("PRAGMA user_version").getInt();
-    if (version == 0 && writable) {
-      version = format_version;
-      sqlite_->exec(fmt::format("BEGIN; {} PRAGMA user_version = {}; COMMIT", schema, version));
-    }
+    sqlite_ = std::make_unique<SQLite::Database>(file.string(), mode, sql::busy_milliseconds);
+    version = sql::open_format(*sqlite_, writable, schema, format_version);
   } catch (const SQLite::Exception& error) {
     throw UsageError({file}, fmt::format("cannot open the run's database: {}", error.what()));
   }

@@ -54,12 +54,13 @@ void sync_folder(const fs::path& folder) {
   sync_one(folder.parent_path());
 }
 
-FolderLock::FolderLock(const fs::path& folder)
+FolderLock::FolderLock(const fs::path& folder, Contention contention)
     : descriptor_(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644)) {
   if (descriptor_ < 0) {
     throw_errno("write to", folder);
   }
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  const int patience = contention == Contention::wait ? 0 : LOCK_NB;
+  if (flock(descriptor_, LOCK_EX | patience) != 0 && errno == EWOULDBLOCK) {
     close(descriptor_);
     throw UsageError(
         {folder}, "another redraft is running in this folder; wait for it, or use another --out");

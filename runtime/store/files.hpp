@@ -17,8 +17,11 @@ void sync_folder(const std::filesystem::path& folder);
 /// Holds a folder against other processes. The kernel lets go when the holder dies.
 class FolderLock {
  public:
-  /// Throws a UsageError when another process has it.
-  explicit FolderLock(const std::filesystem::path& folder);
+  enum class Contention { refuse, wait };
+
+  /// To refuse is to throw a UsageError.
+  explicit FolderLock(
+      const std::filesystem::path& folder, Contention contention = Contention::refuse);
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();

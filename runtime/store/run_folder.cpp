@@ -10,16 +10,15 @@ namespace redraft {
 
 namespace fs = std::filesystem;
 
-namespace {
-
-fs::path prepare(const fs::path& path) {
+fs::path RunFolder::make(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
   if (error) {
     throw UsageError({path}, "cannot make the run's folder: " + error.message());
   }
   const bool is_run = fs::exists(path / RunFolder::database_name) || fs::exists(path / ".lock");
-  for (const char* ours : {"config.toml", "summary.json", "gallery.png", "checkpoints", "images"}) {
+  for (const char* ours :
+       {"config.toml", "summary.json", "usage.jsonl", "gallery.png", "checkpoints", "images"}) {
     if (!is_run && fs::exists(path / ours)) {
       throw UsageError(
           {path},
@@ -30,10 +29,8 @@ fs::path prepare(const fs::path& path) {
   return path;
 }
 
-}  // namespace
-
 RunFolder::RunFolder(const fs::path& path)
-    : path_(prepare(path)), lock_(path_), database_(path_ / database_name, true) {}
+    : path_(make(path)), lock_(path_), database_(path_ / database_name, true) {}
 
 Value RunFolder::storable(const Value& value) const {
   return map_leaves(value, [this](const Value& leaf) { return store_leaf(leaf); });
@@ -52,8 +49,8 @@ Value RunFolder::store_leaf(const Value& leaf) const {
   return Record{{"image", name.string()}};
 }
 
-fs::path RunFolder::checkpoint(const StageRow& stage) const {
-  return fs::absolute(path_) / "checkpoints" / stage.name / fmt::format("step-{}", stage.step);
+fs::path RunFolder::checkpoint(const fs::path& run, const StageRow& stage) {
+  return fs::absolute(run) / "checkpoints" / stage.name / fmt::format("step-{}", stage.step);
 }
 
 void RunFolder::commit_checkpoint(

@@ -13,6 +13,9 @@ class RunFolder {
   /// Makes the folder, or opens the run in it. Throws a UsageError when it holds anything else.
   explicit RunFolder(const std::filesystem::path& path);
 
+  /// The first half of that: it leaves no file in the folder. Returns `path`.
+  static std::filesystem::path make(const std::filesystem::path& path);
+
   const std::filesystem::path& path() const { return path_; }
   Database& database() { return database_; }
 
@@ -20,7 +23,8 @@ class RunFolder {
   /// {image: path within the folder}. Safe on any thread.
   Value storable(const Value& value) const;
 
-  std::filesystem::path checkpoint(const StageRow& stage) const;
+  std::filesystem::path checkpoint(const StageRow& stage) const { return checkpoint(path_, stage); }
+  static std::filesystem::path checkpoint(const std::filesystem::path& run, const StageRow& stage);
 
   /// Has `save` fill the checkpoint of the stage's step, commits the rows, and only then deletes
   /// the stage's other checkpoints: the database always names a whole one.

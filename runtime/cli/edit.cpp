@@ -1,0 +1,121 @@
+#include <fmt/format.h>
+
+#include <boost/scope/scope_fail.hpp>
+#include <fstream>
+
+#include "cli/arguments.hpp"
+#include "cli/execute.hpp"
+#include "config/load.hpp"
+#include "plugins/console.hpp"
+#include "report/rounds.hpp"
+#include "report/summary.hpp"
+#include "report/table.hpp"
+#include "stages/edit_loop.hpp"
+#include "values/digest.hpp"
+#include "values/json.hpp"
+
+namespace redraft::cli {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string digest_of_picture(const std::string& file) {
+  std::ifstream stream(file, std::ios::binary);
+  if (!fs::is_regular_file(file) || !stream) {
+    throw UsageError({"--image " + file}, "there is no such file that can be read");
+  }
+  try {
+    const Bytes bytes{std::istreambuf_iterator<char>(stream), {}};
+    return digest(decode_image(bytes, create_image));
+  } catch (const rd::Error& error) {
+    throw UsageError({"--image " + file}, error.what());
+  }
+}
+
+/// The pictures' digests are in it so that a changed picture is another request.
+std::string request_json(const std::string& prompt, const Words& pictures) {
+  if (prompt.find_first_not_of(" \t\r\n") == std::string::npos) {
+    throw UsageError({"redraft edit"}, "the prompt is empty");
+  }
+  List images;
+  List digests;
+  for (const std::string& picture : pictures) {
+    digests.emplace_back(digest_of_picture(picture));
+    images.emplace_back(fs::canonical(picture).string());
+  }
+  const Record request{{"prompt", prompt}, {"images", images}, {"image_digests", digests}};
+  return to_json(List{request}, 2) + "\n";
+}
+
+/// Returns whether the file is new.
+bool keep_request(const fs::path& file, const std::string& request) {
+  if (fs::exists(file)) {
+    if (digest_file(file) != digest(request)) {
+      throw UsageError({file}, "this folder holds another request; use another --out");
+    }
+    return false;
+  }
+  for (const char* ours : {"final.png", "round_1.png"}) {
+    if (fs::exists(file.parent_path() / ours)) {
+      throw UsageError({file.parent_path() / ours}, "this would be overwritten; use another --out");
+    }
+  }
+  RunFolder::make(file.parent_path());
+  write_whole(file, request);
+  return true;
+}
+
+}  // namespace
+
+ExitStatus edit(const Words& words) {
+  const auto arguments = Arguments::parse(
+      words,
+      "edit",
+      {"CONFIG", "PROMPT"},
+      {{"image", "FILE", "a picture to start from; with none, the first round draws afresh", true},
+       {"rounds", "N", "stop after this many pictures (default: 10)"},
+       {"editor", "NAME", "which of the config's models draws (default: its only editor)"},
+       {"verifier", "NAME", "which of them checks (default: its only verifier)"},
+       {"out", "DIR", "the run's folder, which is resumed if it exists (default: one under runs/)"},
+       set_flag,
+       plugin_path_flag,
+       {"retry-failed", nullptr, "on resuming, go on from a round that failed"}});
+  if (!arguments) {
+    return done;
+  }
+  const Catalog catalog = arguments->catalog();
+  EditLoop loop{arguments->one("editor"), arguments->one("verifier")};
+  loop.rounds = arguments->count("rounds").value_or(loop.rounds);
+  Setting config =
+      loop.around(load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
+
+  const std::string request = request_json(arguments->operand(1), arguments->all("image"));
+  const std::string hash = digest(request + to_json(config.value())).substr(0, 8);
+  const fs::path folder = arguments->one("out").value_or("runs/edit-" + hash);
+  const fs::path request_file = folder / "request.json";
+  boost::scope::scope_fail leave_nothing(
+      [&] {
+        std::error_code not_empty;
+        fs::remove(request_file, not_empty);
+        fs::remove(folder, not_empty);
+      },
+      /*active=*/false);
+  leave_nothing.set_active(keep_request(request_file, request));
+  EditLoop::read_request_from(request_file, config);
+  Experiment experiment(std::move(config), catalog);
+
+  console::catch_interrupts();
+  RoundsReport report;
+  const CallWatcher tell = [&](const CallRow& call) { report.tell(folder, call); };
+  Run run(experiment, {folder, std::nullopt, arguments->has("retry-failed"), tell});
+  leave_nothing.set_active(false);
+  const Record summary = execute(run);
+  report.conclude(folder, run.folder().database());
+  if (const std::string usage = usage_table(summary); !usage.empty()) {
+    fmt::print("\n{}", usage);
+  }
+  return failed_items(summary) > 0 ? done_with_failed_items : done;
+}
+
+}  // namespace redraft::cli

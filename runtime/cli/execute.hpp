@@ -1,0 +1,11 @@
+#pragma once
+
+#include "stages/run.hpp"
+
+namespace redraft::cli {
+
+/// Carries the run to its end, keeping summary.json up to date, and returns the summary. A failure
+/// is thrown again with what the run has used, and the way to resume it.
+Record execute(Run& run);
+
+}  // namespace redraft::cli

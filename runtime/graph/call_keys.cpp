@@ -1,0 +1,82 @@
+#include "graph/call_keys.hpp"
+
+#include <map>
+
+#include "plugins/essentials.hpp"
+#include "plugins/weights.hpp"
+#include "values/digest.hpp"
+#include "values/packed.hpp"
+
+namespace redraft {
+
+namespace {
+
+/// Sorted and without nulls, so that a release that adds or moves a port or an option keeps the
+/// key.
+Record canonical(const Record& record) {
+  std::vector<Record::Field> fields(record.begin(), record.end());
+  std::erase_if(fields, [](const Record::Field& field) { return field.second.is_null(); });
+  std::ranges::sort(fields, {}, &Record::Field::first);
+  return Record(std::move(fields));
+}
+
+/// Hashes each picture once, however many requests show it.
+class ValueDigests {
+ public:
+  std::string of(const Value& value) {
+    const Packed packed = pack(map_leaves(value, [this](const Value& leaf) { return name(leaf); }));
+    return packed.attachments.empty() ? digest(packed.json) : "";
+  }
+
+ private:
+  Value name(const Value& leaf) {
+    if (leaf.kind() == RD_BYTES) {
+      return Record{{"bytes", digest(leaf.bytes())}};
+    }
+    if (leaf.kind() != RD_IMAGE) {
+      return leaf;
+    }
+    const Image& image = leaf.image();
+    std::string& known = images_[{image.pixels().data(), image.width(), image.height()}];
+    if (known.empty()) {
+      known = digest(image);
+    }
+    return Record{{"image", known}};
+  }
+
+  std::map<std::tuple<const uint8_t*, int, int>, std::string> images_;
+};
+
+}  // namespace
+
+CallKeys::CallKeys(Instance& instance) : instance_(instance) {
+  const Choice& choice = instance.choice();
+  if (choice.component->trainable && weights_digest(instance, 0).is_null()) {
+    choice.table.fail(
+        choice.use() + " can be trained but gives no digest of its weights; set cache = false");
+  }
+  std::vector<Option> fixed = choice.component->options;
+  std::erase_if(fixed, std::mem_fn(&Option::sampling));
+  model_ = {{"use", choice.use()}, {"options", canonical(essentials(fixed, choice.options))}};
+  // A service's replies outlive an upgrade of the plugin that fetched them.
+  if (!choice.component->remote) {
+    model_.set("plugin", plugin_digest(*choice.plugin));
+  }
+}
+
+std::vector<std::string> CallKeys::of(
+    std::span<const Request> requests, const CallMode& mode) const {
+  Record call = model_;
+  call.set("weights", weights_digest(instance_, mode.flags));
+  call.set("sampling", canonical(essentials(instance_.choice().component->options, mode.sampling)));
+  ValueDigests digests;
+  std::vector<std::string> keys;
+  for (const Request& request : requests) {
+    call.set("input", canonical(request.input));
+    call.set("seed", std::to_string(request.seed));
+    keys.push_back(digests.of(canonical(call)));
+  }
+  return keys;
+}
+
+}  // namespace redraft

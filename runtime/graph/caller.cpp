@@ -1,0 +1,149 @@
+#include "graph/caller.hpp"
+
+#include "graph/chat.hpp"
+#include "plugins/home.hpp"
+#include "values/subset.hpp"
+
+namespace redraft {
+
+namespace {
+
+Record without(const Record& record, std::string_view name) {
+  std::vector<Record::Field> fields(record.begin(), record.end());
+  std::erase_if(fields, [&](const Record::Field& field) { return field.first == name; });
+  return Record(std::move(fields));
+}
+
+}  // namespace
+
+void Books::halt(const std::exception_ptr& cause) {
+  const std::scoped_lock lock(mutex_);
+  halted_by_ = halted_by_ ? halted_by_ : cause;
+}
+
+void Books::throw_if_halted() const {
+  const std::scoped_lock lock(mutex_);
+  if (halted_by_) {
+    std::rethrow_exception(halted_by_);
+  }
+}
+
+/// Stores and counts each result as it is emitted.
+class Caller::Bookkeeper final : public Supervisor {
+ public:
+  Bookkeeper(Caller& caller, const std::vector<std::string>& keys) : caller_(caller), keys_(keys) {}
+
+  bool admits(size_t in_flight) override {
+    caller_.books_.throw_if_halted();
+    return caller_.meter_.admits(in_flight);
+  }
+
+  void settle(const Request& request, const Result& result) override {
+    if (result.ok() && !keys_[request.tag].empty()) {
+      Result checked = result;
+      check_outputs(caller_.instance_, checked);
+      caller_.books_.cache->keep(keys_[request.tag], checked.output);
+    }
+    if (result.status != RD_TRY_AGAIN && !ends_the_run(result.status)) {
+      caller_.meter_.count(result);
+    }
+  }
+
+ private:
+  Caller& caller_;
+  const std::vector<std::string>& keys_;
+};
+
+Caller::Caller(const ModelSpec& spec, Instance& instance, Books& books)
+    : spec_(spec), instance_(instance), books_(books), meter_(spec, books.usage) {
+  if (spec.cached) {
+    keys_.emplace(instance);
+    if (!books.cache) {
+      books.cache.emplace(redraft_home() / "cache");
+    }
+  }
+}
+
+std::vector<Answer> Caller::call(std::vector<Request> requests, const CallMode& mode) {
+  const bool is_chat = spec_.component().role == "chat";
+  const bool rollouts = (mode.flags & RD_CALL_ROLLOUTS) != 0;
+  assign_groups(requests);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    Request& request = requests[i];
+    request.tag = i;
+    if (is_chat) {
+      request.input = request.group < i ? requests[request.group].input
+                                        : chat_input(request.input, spec_, !rollouts);
+    }
+  }
+
+  const bool cached = keys_ && !rollouts;
+  const auto keys = cached ? keys_->of(requests, mode) : std::vector<std::string>(requests.size());
+  std::vector<Answer> answers;
+  answers.reserve(requests.size());
+  for (Result& result :
+       cached ? call_cached(requests, keys, mode) : call_model(requests, keys, mode)) {
+    Answer answer{std::move(result), {}, keys[answers.size()]};
+    check_outputs(instance_, answer);
+    if (answer.ok() && is_chat && answer.output["finish"] == Value("length")) {
+      answer.status = RD_CUT_OFF;
+      answer.message = "the reply reached its length limit; a higher max_tokens allows more";
+    }
+    if (const Value* rollout = answer.output.find("rollout")) {
+      answer.rollouts.push_back({requests[answers.size()].input, *rollout});
+      answer.output = without(answer.output, "rollout");
+    }
+    answers.push_back(std::move(answer));
+  }
+  return answers;
+}
+
+/// Requests with the same key are answered by one call.
+std::vector<Result> Caller::call_cached(
+    const std::vector<Request>& requests,
+    const std::vector<std::string>& keys,
+    const CallMode& mode) {
+  std::vector<Result> results(requests.size());
+  std::map<std::string_view, size_t> first_with_key;
+  Subset<Request> missed;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!keys[i].empty() && !first_with_key.emplace(keys[i], i).second) {
+      continue;
+    }
+    if (std::optional<Record> kept = books_.cache->find(keys[i])) {
+      results[i].output = std::move(*kept);
+    } else {
+      missed.add(i, requests[i]);
+    }
+  }
+  meter_.count_hits(std::ssize(requests) - std::ssize(missed.work));
+  missed.scatter(call_model(missed.work, keys, mode), [&](size_t i, Result result) {
+    results[i] = std::move(result);
+  });
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!keys[i].empty()) {
+      results[i] = results[first_with_key.at(keys[i])];
+    }
+  }
+  return results;
+}
+
+std::vector<Result> Caller::call_model(
+    const std::vector<Request>& requests, const std::vector<std::string>& keys, CallMode mode) {
+  Bookkeeper bookkeeper(*this, keys);
+  mode.supervisor = &bookkeeper;
+  try {
+    return instance_.serve(instance_.call_function(), requests, mode);
+  } catch (...) {
+    books_.halt(std::current_exception());
+    throw;
+  }
+}
+
+void Caller::forget(const Answer& answer) {
+  if (!answer.cache_key.empty()) {
+    books_.cache->forget(answer.cache_key);
+  }
+}
+
+}  // namespace redraft

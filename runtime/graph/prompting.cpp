@@ -1,0 +1,243 @@
+#include "graph/prompting.hpp"
+
+#include <numeric>
+#include <redraft/cxx/random.hpp>
+
+#include "graph/chat.hpp"
+#include "values/subset.hpp"
+
+namespace redraft {
+
+namespace {
+
+std::vector<size_t> every_index(size_t count) {
+  std::vector<size_t> indexes(count);
+  std::iota(indexes.begin(), indexes.end(), 0);
+  return indexes;
+}
+
+uint64_t chat_seed(uint64_t item_seed, int reask, size_t index) {
+  uint64_t seed = reask == 0 ? item_seed : rd::derive(item_seed, reask);
+  for (size_t step = 0; step <= index; ++step) {
+    seed = rd::derive(seed, 0);
+  }
+  return seed;
+}
+
+/// The replies that `read` blames, which are all of them unless it names some.
+std::vector<size_t> blamed_replies(const Value& named, size_t count) {
+  std::vector<size_t> blamed = every_index(count);
+  if (named.kind() == RD_LIST) {
+    std::erase_if(blamed, [&](size_t index) {
+      return std::ranges::find(named.list(), Value(index)) == named.list().end();
+    });
+  }
+  return blamed.empty() ? every_index(count) : blamed;
+}
+
+}  // namespace
+
+/// One item's requests to the backend, and how they have fared.
+struct Prompting::Consultation {
+  const Request* item;
+  List chats;
+  std::vector<Answer> replies;  ///< The latest for each chat.
+  std::vector<size_t> to_ask;   ///< Indexes of chats. None once the outcome is final.
+  std::vector<Answer> bad_replies;
+  std::vector<bool> repeated;  ///< Whether each reply is the same as the one before it.
+  Result outcome;
+
+  void ask_again(std::vector<size_t> indexes) {
+    for (const size_t index : indexes) {
+      bad_replies.push_back(replies[index]);
+    }
+    const bool hopeless = std::ranges::any_of(indexes, [this](size_t i) { return repeated[i]; });
+    to_ask = hopeless ? std::vector<size_t>() : std::move(indexes);
+  }
+
+  /// Takes the outcome from the replies alone. Returns whether they are fit to be read.
+  bool review() {
+    std::vector<size_t> bad;
+    outcome = {};
+    to_ask.clear();
+    for (size_t i = 0; i < replies.size(); ++i) {
+      if (!replies[i].ok()) {
+        outcome = {replies[i].status, {}, replies[i].message};
+        if (!is_bad_reply(outcome.status)) {
+          return false;
+        }
+        bad.push_back(i);
+      }
+    }
+    ask_again(bad);
+    return bad.empty();
+  }
+
+  Request to_read() const {
+    List outputs;
+    for (const Answer& reply : replies) {
+      outputs.emplace_back(reply.output);
+    }
+    return {{{"input", item->input}, {"replies", std::move(outputs)}}, item->id, item->seed};
+  }
+
+  Answer to_answer() {
+    Answer answer{std::move(outcome)};
+    std::string text;
+    for (Answer& reply : replies) {
+      text += (&reply == replies.data() ? "" : "\n\n") + reply_text(reply.output);
+      std::ranges::move(reply.rollouts, std::back_inserter(answer.rollouts));
+    }
+    if (!replies.empty()) {
+      answer.output.set("reply", std::move(text));
+    }
+    return answer;
+  }
+};
+
+Prompting::Prompting(const ModelSpec& spec, Instance& instance, Caller& backend)
+    : spec_(spec),
+      instance_(instance),
+      backend_(backend),
+      table_(instance.table<rd_prompted>(RD_PROMPTED_ID)) {
+  if (table_.ask == nullptr || table_.read == nullptr) {
+    spec.choice.table.fail(spec.choice.use() + " must fill in `ask` and `read`");
+  }
+}
+
+std::vector<Answer> Prompting::call(
+    const std::vector<Request>& requests, const CallMode& mode, bool tested) {
+  std::vector<Consultation> all;
+  all.reserve(requests.size());
+  for (Result& asked : ask(requests)) {
+    Consultation& one = all.emplace_back(&requests[all.size()]);
+    if (asked.ok()) {
+      one.chats = asked.output["requests"].list();
+      one.replies.resize(one.chats.size());
+      one.repeated.resize(one.chats.size());
+      one.to_ask = every_index(one.chats.size());
+    } else {
+      one.outcome = std::move(asked);
+    }
+  }
+
+  const auto is_open = [](const Consultation& one) { return !one.to_ask.empty(); };
+  const int reasks = tested ? 0 : spec_.reasks;
+  for (int reask = 0; reask <= reasks && std::ranges::any_of(all, is_open); ++reask) {
+    consult(all, reask, mode);
+    read(all);
+  }
+
+  std::vector<Answer> answers;
+  answers.reserve(all.size());
+  for (Consultation& one : all) {
+    if (!tested && is_bad_reply(one.outcome.status)) {
+      std::ranges::for_each(one.bad_replies, [this](const Answer& bad) { backend_.forget(bad); });
+    }
+    check_outputs(instance_, answers.emplace_back(one.to_answer()));
+  }
+  return answers;
+}
+
+/// `ask` is pure, so each group asks once.
+std::vector<Result> Prompting::ask(std::vector<Request> requests) {
+  assign_groups(requests);
+  Subset<Request> firsts;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (requests[i].group == i) {
+      firsts.add(i, requests[i]);
+    }
+  }
+  std::vector<Result> results(requests.size());
+  firsts.scatter(instance_.serve(table_.ask, firsts.work), [&](size_t i, Result result) {
+    const Value& chats = result.output["requests"];
+    if (result.ok() && (chats.kind() != RD_LIST || chats.list().empty())) {
+      instance_.throw_fatal(RD_FATAL, "its `ask` must give a list of at least one request");
+    }
+    results[i] = std::move(result);
+  });
+  for (size_t i = 0; i < requests.size(); ++i) {
+    results[i] = results[requests[i].group];
+  }
+  return results;
+}
+
+void Prompting::consult(std::vector<Consultation>& all, int reask, const CallMode& mode) {
+  std::vector<Request> chats;
+  for (const Consultation& one : all) {
+    for (const size_t index : one.to_ask) {
+      Record chat = one.chats[index].record();
+      if (!spec_.structured) {
+        chat.set("reply_schema", {});
+      }
+      chats.push_back({std::move(chat), one.item->id, chat_seed(one.item->seed, reask, index)});
+    }
+  }
+  std::vector<Answer> replies = backend_.call(std::move(chats), mode);
+  auto reply = replies.begin();
+  for (Consultation& one : all) {
+    for (const size_t index : one.to_ask) {
+      const Value& earlier = one.replies[index].output["content"];
+      one.repeated[index] = reask > 0 && reply->output["content"] == earlier;
+      one.replies[index] = std::move(*reply++);
+    }
+  }
+}
+
+void Prompting::read(std::vector<Consultation>& all) {
+  Subset<Request> readable;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!all[i].to_ask.empty() && all[i].review()) {
+      readable.add(i, all[i].to_read());
+    }
+  }
+  assign_groups(readable.work);
+  readable.scatter(instance_.serve(table_.read, readable.work), [&](size_t i, Result result) {
+    if (is_bad_reply(result.status)) {
+      all[i].ask_again(blamed_replies(result.output["unreadable"], all[i].replies.size()));
+    }
+    all[i].outcome = std::move(result);
+  });
+}
+
+/// The output is empty where there is no target.
+std::vector<Result> Prompting::write(const std::vector<Request>& requests, const List& targets) {
+  std::vector<Result> results(requests.size());
+  Subset<Request> pairs;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!targets[i].is_null()) {
+      pairs.add(i, {{{"input", requests[i].input}, {"target", targets[i]}}, requests[i].id, 0, i});
+    }
+  }
+  if (!pairs.empty() && table_.write == nullptr) {
+    spec_.choice.table.fail(spec_.choice.use() + " has no `write`, so SFT cannot train it");
+  }
+  pairs.scatter(instance_.serve(table_.write, pairs.work), [&](size_t i, Result result) {
+    results[i] = std::move(result);
+  });
+  return results;
+}
+
+std::vector<Result> Prompting::examples(const std::vector<Request>& requests, const List& targets) {
+  const std::vector<Result> asked = ask(requests);
+  const std::vector<Result> written = write(requests, targets);
+  std::vector<Result> results;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!asked[i].ok() || !written[i].ok()) {
+      results.push_back(asked[i].ok() ? written[i] : asked[i]);
+      continue;
+    }
+    const Value& replies = written[i].output["replies"];
+    List examples;
+    for (const Value& chat : asked[i].output["requests"].list()) {
+      examples.emplace_back(
+          Record{
+              {"input", chat_input(chat.record(), *spec_.backend, false)},
+              {"target", replies.is_null() ? replies : replies.list().at(examples.size())}});
+    }
+    results.push_back({RD_OK, {{"examples", std::move(examples)}}});
+  }
+  return results;
+}
+
+}  // namespace redraft

@@ -1,0 +1,94 @@
+#include "report/rounds.hpp"
+
+#include <fmt/format.h>
+
+#include "stages/edit_loop.hpp"
+
+namespace redraft {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+/// From 1, for a node such as "round[0].draw".
+int round_of(const CallRow& call) {
+  return std::stoi(call.node.substr(call.node.find('[') + 1)) + 1;
+}
+
+bool is_drawing(const CallRow& call) {
+  return call.node.ends_with(".draw");
+}
+
+/// A model's words, with nothing in them that a terminal would obey.
+std::string plain(const Value& text) {
+  std::string line = text.is_null() ? "" : text.text();
+  std::ranges::replace_if(line, [](unsigned char byte) { return std::iscntrl(byte) != 0; }, ' ');
+  return line;
+}
+
+void tell_verdict(int round, const Value& output) {
+  const char* verdict = output["verdict"].boolean() ? "passed" : "not yet";
+  const std::string explanation = plain(output["explanation"]);
+  fmt::print(
+      "round {}: {} (confidence {:.2f}){}{}\n",
+      round,
+      verdict,
+      output["confidence"].number(),
+      explanation.empty() ? "" : ": ",
+      explanation);
+  if (const std::string edit = plain(output["edit"]);
+      !output["verdict"].boolean() && !edit.empty()) {
+    fmt::print("round {}: edit: {}\n", round, edit);
+  }
+}
+
+std::string why_it_stopped(const ItemRow& item, int round) {
+  if (const Value& failure = item.details["failure"]; !failure.is_null()) {
+    return fmt::format(
+        "{} failed ({}): {}\n--retry-failed tries again.",
+        failure["node"].text().ends_with(".check") ? "the verifier" : "the editor",
+        failure["status"].text(),
+        plain(failure["message"]));
+  }
+  if (item.details["scores"]["passed"] == Value(true)) {
+    return fmt::format("the verifier passed round {}.", round);
+  }
+  return fmt::format("the limit of {} round(s) was reached, and none passed.", round);
+}
+
+}  // namespace
+
+void RoundsReport::tell(const fs::path& folder, const CallRow& call) {
+  has_told_ = true;
+  if (call.status != "ok") {
+    return;
+  }
+  if (is_drawing(call)) {
+    last_round_ = round_of(call);
+    last_picture_ = folder / fmt::format("round_{}.png", last_round_);
+    const fs::path stored = folder / call.output["image"]["image"].text();
+    fs::copy_file(stored, last_picture_, fs::copy_options::overwrite_existing);
+    fmt::print("round {}: drew {}\n", last_round_, last_picture_.string());
+  } else if (call.node.ends_with(".check")) {
+    tell_verdict(round_of(call), call.output);
+  }
+  std::fflush(stdout);
+}
+
+void RoundsReport::conclude(const fs::path& folder, const Database& database) {
+  if (!has_told_) {
+    std::vector<CallRow> calls = database.calls(EditLoop::stage, 0);
+    std::ranges::sort(calls, {}, [](const CallRow& call) {
+      return std::pair(round_of(call), !is_drawing(call));
+    });
+    std::ranges::for_each(calls, [&](const CallRow& call) { tell(folder, call); });
+  }
+  const ItemRow item = database.items(EditLoop::stage, 0, 1).at(0);
+  fmt::print("Stopped because {}\n", why_it_stopped(item, last_round_));
+  if (!last_picture_.empty()) {
+    fs::copy_file(last_picture_, folder / "final.png", fs::copy_options::overwrite_existing);
+    fmt::print("Last picture: {}\n", (folder / "final.png").string());
+  }
+}
+
+}  // namespace redraft

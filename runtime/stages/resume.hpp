@@ -1,0 +1,19 @@
+// Whether a config may carry on the run that a folder holds.
+#pragma once
+
+#include "stages/experiment.hpp"
+
+namespace redraft {
+
+/// What a stage's results depend on, besides the experiment's identity.
+Value stage_identity(const Stage& stage);
+
+/// Says how the config differs from the one that the run's stages were `begun` with; nothing when
+/// they may go on. What no begun stage uses may change freely.
+std::optional<std::string> obstacle_to_resuming(
+    const Experiment& experiment,
+    const std::vector<StageRow>& begun,
+    const Value& identity_before,
+    const Value& identity_now);
+
+}  // namespace redraft

@@ -1,0 +1,146 @@
+#include "store/call_cache.hpp"
+
+#include <fmt/format.h>
+
+#include "config/location.hpp"
+#include "memory/host_memory.hpp"
+#include "store/files.hpp"
+#include "store/sql.hpp"
+#include "values/packed.hpp"
+#include "values/pixels.hpp"
+
+namespace redraft {
+
+namespace {
+
+constexpr const char* cache_schema = R"sql(
+  CREATE TABLE replies (key TEXT PRIMARY KEY, output TEXT);
+  CREATE TABLE attachments (
+    key TEXT REFERENCES replies ON DELETE CASCADE, position INTEGER, is_image INTEGER, content BLOB,
+    PRIMARY KEY (key, position));
+)sql";
+
+struct Attachment {
+  bool is_image;
+  Bytes content;
+};
+
+Attachment encode(const Value& value) {
+  const bool is_image = value.kind() == RD_IMAGE;
+  return {is_image, is_image ? encode_image(value.image(), "png") : value.bytes()};
+}
+
+Value decode(Attachment attachment) {
+  if (attachment.is_image) {
+    return decode_image(attachment.content, create_image);
+  }
+  return std::move(attachment.content);
+}
+
+Attachment read_attachment(SQLite::Statement& row) {
+  const SQLite::Column content = row.getColumn(1);
+  const auto* bytes = static_cast<const uint8_t*>(content.getBlob());
+  return {row.getColumn(0).getInt() != 0, {bytes, bytes + content.getBytes()}};
+}
+
+void remove_reply(SQLite::Database& sqlite, const std::string& key) {
+  SQLite::Statement remove(sqlite, "DELETE FROM replies WHERE key = ?");
+  sql::execute(remove, key);
+}
+
+}  // namespace
+
+CallCache::CallCache(const std::filesystem::path& folder) : file_(folder / "calls.sqlite") {
+  int version = 0;
+  try {
+    std::filesystem::create_directories(folder);
+    // SQLite does not wait for its turn to change the journal's mode.
+    const FolderLock lock(folder, FolderLock::Contention::wait);
+    sqlite_ = std::make_unique<SQLite::Database>(
+        file_.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, sql::busy_milliseconds);
+    sqlite_->exec(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = 1");
+    version = sql::open_format(*sqlite_, true, cache_schema, format_version);
+  } catch (const std::runtime_error& error) {
+    throw UsageError(
+        {file_},
+        fmt::format(
+            "cannot open the call cache: {}. Move it away, set REDRAFT_HOME to a folder that can "
+            "be "
+            "written, or set cache = false",
+            error.what()));
+  }
+  if (version != format_version) {
+    throw UsageError(
+        {file_},
+        fmt::format(
+            "this call cache has format version {}, but this redraft reads version {}; use a later "
+            "redraft, or another REDRAFT_HOME",
+            version,
+            format_version));
+  }
+}
+
+CallCache::~CallCache() = default;
+
+template <class Work>
+auto CallCache::exclusively(Work work) {
+  const std::scoped_lock lock(mutex_);
+  try {
+    return work();
+  } catch (const SQLite::Exception& error) {
+    throw rd::Error(RD_FATAL, fmt::format("the call cache {}: {}", file_.string(), error.what()));
+  }
+}
+
+std::optional<Record> CallCache::find(const std::string& key) {
+  std::vector<std::string> outputs;
+  std::vector<Attachment> attachments;
+  exclusively([&] {
+    const SQLite::Transaction one_snapshot(*sqlite_);
+    const auto read_output = [](auto& row) { return row.getColumn(0).getString(); };
+    outputs = sql::query(*sqlite_, "SELECT output FROM replies WHERE key = ?", read_output, key);
+    attachments = sql::query(
+        *sqlite_,
+        "SELECT is_image, content FROM attachments WHERE key = ? ORDER BY position",
+        read_attachment,
+        key);
+  });
+  if (outputs.empty()) {
+    return std::nullopt;
+  }
+  Packed packed{std::move(outputs.front())};
+  for (Attachment& attachment : attachments) {
+    packed.attachments.push_back(decode(std::move(attachment)));
+  }
+  return unpack(packed).record();
+}
+
+void CallCache::keep(const std::string& key, const Record& output) {
+  const Packed packed = pack(output);
+  std::vector<Attachment> attachments;
+  for (const Value& value : packed.attachments) {
+    if (value.kind() == RD_TENSOR) {
+      return;
+    }
+    attachments.push_back(encode(value));
+  }
+  exclusively([&] {
+    SQLite::Transaction transaction(*sqlite_, SQLite::TransactionBehavior::IMMEDIATE);
+    remove_reply(*sqlite_, key);
+    SQLite::Statement put_reply(*sqlite_, "INSERT INTO replies VALUES (?, ?)");
+    sql::execute(put_reply, key, packed.json);
+    for (int position = 0; const auto& [is_image, content] : attachments) {
+      SQLite::Statement put(*sqlite_, "INSERT INTO attachments VALUES (?, ?, ?, ?)");
+      put.bindNoCopy(4, content.data(), static_cast<int>(content.size()));
+      sql::execute(put, key, position++, is_image ? 1 : 0);
+    }
+    transaction.commit();
+  });
+}
+
+void CallCache::forget(const std::string& key) {
+  exclusively([&] { remove_reply(*sqlite_, key); });
+}
+
+}  // namespace redraft
