@@ -25,6 +25,13 @@ def test_a_rubric_runs_under_its_own_name_with_its_bases_ports(workspace):
     assert 'Default: "prompts/check.txt"' in shown
 
 
+def test_show_lists_nested_options_and_the_runtimes_keys(workspace):
+    rows = [line.split()[:2] for line in plugin(workspace, "show", "prompted/judge").splitlines()]
+    assert ["option", "dimensions.*.file"] in rows
+    keys = {row[1] for row in rows if row[:1] == ["runtime"]}
+    assert keys >= {"backend", "sampling", "reasks", "structured", "isolate", "hang_timeout"}
+
+
 def test_the_user_replaces_a_prompt_by_a_file_or_by_text(workspace):
     write_rubric(workspace)
     workspace.write("mine.txt", verdict("my file"))

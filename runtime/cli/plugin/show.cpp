@@ -31,6 +31,7 @@ void add_options(Rows& rows, const std::string& prefix, const std::vector<Option
     const std::string type = option.type + (option.required ? ", required" : "");
     rows.push_back({option.sampling ? "sampling" : "option", prefix + option.name, type, help});
     add_options(rows, prefix + option.name + ".", option.options);
+    add_options(rows, prefix + option.name + ".", option.values);
   }
 }
 
