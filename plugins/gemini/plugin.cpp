@@ -11,8 +11,9 @@ namespace http = rd::http;
 
 /// Google's own clients take an address without the API's version, so both forms are about.
 std::string path_of(const std::string& url, std::string model) {
-  const auto is_plain = [](uint8_t letter) {
-    return std::isalnum(letter) != 0 || std::string_view("-_./").find(letter) != std::string::npos;
+  const auto is_plain = [](char letter) {
+    return std::isalnum(static_cast<uint8_t>(letter)) != 0 ||
+           std::string_view("-_./").find(letter) != std::string::npos;
   };
   if (model.empty() || !std::ranges::all_of(model, is_plain) || model.find("..") != model.npos) {
     throw rd::bad_option("model", "'model' must be a name such as gemini-2.5-flash");

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 
 import pytest
 from bench import CHATS, SCHEMA, ask, noise, numbered, same_pixels
@@ -64,6 +65,26 @@ def test_a_thinker_reads_reasoning_that_the_server_sent_apart(bench, service):
     thinker = {"use": "prompted/thinker"}
     output = bench.call("openai/chat", {"prompt": "?"}, prompted=thinker, thoughts=True)["output"]
     assert (output["trace"], output["instruction"]) == ("Hmm.", "Paint it.")
+
+
+def test_gemini_serves_as_an_editor(bench, service):
+    service.script = lambda request: ["Here.", PICTURE]
+    row = {"instruction": "Paint it.", "images": bench.save("a.png", noise(5, 5))}
+    output = bench.call("gemini/chat", row, prompted={"use": "prompted/editor"})["output"]
+    assert same_pixels(bench.picture(output["image"]), PICTURE)
+    (request,) = service.requests
+    assert same_pixels(request.pictures[0], noise(5, 5))
+    assert request.json["generationConfig"]["responseModalities"] == ["TEXT", "IMAGE"]
+
+
+@pytest.mark.parametrize("use", CHATS)
+def test_a_verifier_s_confidence_comes_from_the_logprobs(bench, service, use):
+    odds = {" true": math.log(0.6), " false": math.log(0.2)}
+    logprobs = [('{"answer":', {'{"answer":': 0}), (" true", odds), ("}", {"}": 0})]
+    service.script = lambda request: answer(request, '{"answer": true}', logprobs=logprobs)
+    row = {"prompt": "Noise", "output": bench.save("a.png", PICTURE)}
+    output = bench.call(use, row, prompted={"use": "prompted/verifier"})["output"]
+    assert output["confidence"] == pytest.approx(0.6 / (0.6 + 0.2))
 
 
 BLOCKED = Reply(
