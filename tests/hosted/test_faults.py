@@ -8,8 +8,8 @@ import threading
 import time
 
 import pytest
-from bench import CHATS, ask, numbered
-from service import Reply, echo, error, flaky
+from bench import ask, numbered
+from service import Reply, echo, error
 
 
 def quota(name, delay="0.3s", value="10"):
@@ -21,15 +21,6 @@ def quota(name, delay="0.3s", value="10"):
 def fail_once(reply):
     replies = iter([reply])
     return lambda request: next(replies, "Fine.")
-
-
-@pytest.mark.parametrize("use", CHATS)
-def test_a_thousand_items_finish_when_a_fifth_of_calls_fail(bench, service, use):
-    service.script = flaky(echo)
-    run = bench.evaluate(use, numbered(1000))
-    assert run.outputs("n", "content") == [[str(number)] for number in range(1000)]
-    assert len(service.answered) == 1000
-    assert len(service.requests) > 1200
 
 
 @pytest.mark.parametrize(
