@@ -56,6 +56,14 @@ def file_tokenizer(folder):
     )
 
 
+def load_processor(folder):
+    """With Pillow's resampling. Qwen's video processor fails on AutoProcessor's `backend`."""
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    images = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+    processor.image_processor = images
+    return processor
+
+
 def tiny_processor(family):
     """One token for each byte, then the special tokens."""
     if family != "smolvlm":

@@ -142,7 +142,7 @@ def test_merged_export(checkpoint, model, tmp_path, options):
         ours = logits(plugin)
     assert_differ(ours, base)
     theirs = transformers.AutoModelForImageTextToText.from_pretrained(merged)
-    assert_gives(ours, theirs, transformers.AutoProcessor.from_pretrained(merged, backend="pil"))
+    assert_gives(ours, theirs, reference.load_processor(merged))
     with Plugin(merged) as plugin:
         np.testing.assert_allclose(logits(plugin), ours, atol=1e-4)
 

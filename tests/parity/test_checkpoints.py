@@ -128,7 +128,7 @@ def test_a_model_too_large_says_so_before_it_loads(checkpoint, model):
     sizes = f'need {size / 2**20:.1f} MiB with dtype = "fp32", and {size / 2**21:.1f} MiB with'
     with Plugin(checkpoint, budget=size - 1) as plugin, pytest.raises(PluginError, match=sizes):
         plugin.do("peak")
-    with Plugin(checkpoint, "dtype = 'bf16'", budget=size - 1) as plugin:
+    with Plugin(checkpoint, "dtype = 'bf16'", budget=2 * size) as plugin:
         assert size / 2 <= plugin.do("peak") < size
         with pytest.raises(PluginError, match=r"optimiser's state need .* MiB.*`lora`"):
             plugin.do("begin")

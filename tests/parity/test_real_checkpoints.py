@@ -173,7 +173,7 @@ def test_pretrained_qwen():
     """The variable holds a folder or a hub id, such as Qwen/Qwen3-VL-2B-Instruct."""
     name = os.environ["REDRAFT_TEST_QWEN"]
     folder = os.path.abspath(name) if os.path.isdir(name) else download(name)
-    processor = transformers.AutoProcessor.from_pretrained(folder, backend="pil")
+    processor = reference.load_processor(folder)
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     model.generation_config.repetition_penalty = 1.0
     messages = [user(shapes(), "Describe this picture in detail, in a long paragraph.")]
