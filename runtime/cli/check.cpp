@@ -59,6 +59,16 @@ void print_graph(const Graph& graph) {
   fmt::print("graph {}\n{}\n", graph.name, align_columns(rows, "  "));
 }
 
+void print_models(const ModelSpecs& models) {
+  Rows rows;
+  for (const ModelSpec& model : models) {
+    rows.push_back({model.name, model.component().role, model.choice.use()});
+  }
+  fmt::print(
+      "models\n{}\nstages\n  none: a file to include, or for `redraft edit`\n",
+      align_columns(rows, "  "));
+}
+
 void print_stages(const Experiment& experiment) {
   Rows rows;
   for (const auto& stage : experiment.stages) {
@@ -85,6 +95,10 @@ ExitStatus check(const Words& words) {
   const Catalog catalog = arguments->catalog();
   const Experiment experiment(
       load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
+  if (experiment.stages.empty()) {
+    print_models(experiment.models);
+    return done;
+  }
   std::ranges::for_each(experiment.graphs, print_graph);
   print_stages(experiment);
   return done;

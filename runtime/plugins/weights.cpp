@@ -9,11 +9,8 @@ namespace redraft {
 namespace {
 
 rd_weights table_of(const Instance& instance) {
-  try {
-    return instance.table<rd_weights>(RD_WEIGHTS_ID);
-  } catch (const UsageError&) {
-    return {};
-  }
+  return instance.has_table(RD_WEIGHTS_ID) ? instance.table<rd_weights>(RD_WEIGHTS_ID)
+                                           : rd_weights{};
 }
 
 }  // namespace

@@ -81,7 +81,9 @@ class Workspace:
             "REDRAFT_HOME": str(folder / "home"),
             "REDRAFT_PLUGIN_PATH": str(BUILD / "test_plugins"),
         }
-        self.environment.pop("LD_LIBRARY_PATH", None)
+        self.environment["no_proxy"] = "127.0.0.1"
+        for name in "LD_LIBRARY_PATH", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY":
+            self.environment.pop(name, None)
         (folder / "home").mkdir()
 
     def write(self, name, text):
