@@ -52,10 +52,6 @@ def test_the_manuals_reward(workspace, manual):
     workspace.write("rows.jsonl", '{"images": "dark.png"}\n')
     config.write_text(re.sub("data.mazes.*", table, config.read_text()))
     assert workspace.run(config, *manual).outputs("bright", "score") == [pytest.approx(0.4)]
-    assert {file.name for file in workspace.folder.glob("colours/*")} == {
-        "plugin.toml",
-        "colours.py",
-    }
 
 
 def test_the_manuals_source_and_batched_model(workspace, manual):

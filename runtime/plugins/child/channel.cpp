@@ -1,5 +1,6 @@
 #include "plugins/child/channel.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -87,13 +88,14 @@ void Channel::set_cancelled(bool cancelled) {
 }
 
 void Channel::trim() {
-  if (lseek(memory_.get(), 0, SEEK_END) > memory_kept) {
-    or_throw(ftruncate(memory_.get(), memory_kept), "cannot shrink shared memory");
+  // The size stays, since the child may have all of it mapped.
+  if (const off_t excess = lseek(memory_.get(), 0, SEEK_END) - memory_kept; excess > 0) {
+    fallocate(memory_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, memory_kept, excess);
   }
 }
 
 void Channel::hang_up() {
-  shutdown(socket_.get(), SHUT_RDWR);
+  shutdown(socket_.get(), SHUT_WR);
 }
 
 }  // namespace redraft::child

@@ -46,6 +46,7 @@ class Channel {
   /// Frees the shared memory that an unusually large message took. Only between messages.
   void trim();
 
+  /// Sends nothing more, but can still receive.
   void hang_up();
 
  private:

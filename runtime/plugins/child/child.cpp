@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "plugins/console.hpp"
 #include "plugins/exchange.hpp"
 
 namespace redraft::child {
@@ -85,6 +86,7 @@ void Child::revive() {
     start();
   } catch (const std::exception& error) {
     connection_.reset();
+    console::throw_if_cancelled();
     throw rd::Error(RD_FATAL, fmt::format("after a restart, {}", error.what()));
   }
 }

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "memory/host_memory.hpp"
+#include "plugins/child/proxy.hpp"
 #include "plugins/console.hpp"
 #include "plugins/host_table.hpp"
 #include "values/pixels.hpp"
@@ -17,9 +18,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto time_to_exit = 5s;
+constexpr auto time_to_exit = 10s;
 constexpr auto time_to_cancel = 2s;
 constexpr auto time_to_show_stack = 1s;
+
+std::atomic<int64_t> exceptions;
+std::atomic<int64_t> deaths;
 
 Record decode(const Bytes& file) {
   try {
@@ -32,6 +36,7 @@ Record decode(const Bytes& file) {
 /// The error that a message which ends a request stands for, if any.
 std::exception_ptr failure_in(const Record& message) {
   if (message["type"].text() == "fault") {
+    ++exceptions;
     return std::make_exception_ptr(Fault(RD_BAD_INPUT, message["message"].text()));
   }
   const int64_t status = message["status"].integer();
@@ -47,6 +52,10 @@ std::exception_ptr failure_in(const Record& message) {
 }
 
 }  // namespace
+
+Faults faults_so_far() {
+  return {exceptions, deaths};
+}
 
 struct Connection::Ends {
   Descriptor ours;
@@ -79,9 +88,18 @@ Connection::Connection(const Command& command, double hang_seconds, Ends ends)
       hang_time_(hang_seconds) {}
 
 Connection::~Connection() {
-  if (process_) {
-    channel_.hang_up();
+  if (!process_) {
+    return;
+  }
+  channel_.hang_up();
+  hang_time_ = std::min<decltype(hang_time_)>(hang_time_, time_to_exit);
+  last_progress_ = last_uncancelled_ = Clock::now();
+  try {
+    await_ending_message({});  // What it logs on its way out.
+  } catch (const Closed&) {
     process_->ending(time_to_exit);
+  } catch (const std::exception&) {
+    process_.reset();
   }
 }
 
@@ -190,6 +208,7 @@ void Connection::watch() {
 void Connection::abandon(rd_status status, const std::string& cause) {
   process_.reset();
   ending_ = cause;
+  deaths += status == RD_BAD_INPUT ? 1 : 0;
   throw Fault(status, cause);
 }
 

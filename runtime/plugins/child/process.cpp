@@ -83,8 +83,8 @@ pid_t spawn(const Command& command, std::initializer_list<std::pair<int, int>> p
 Command command_for(const Choice& choice) {
   Command command{{own_folder() / "redraft-child"}, environment_for(*choice.plugin)};
   if (!choice.plugin->python.empty()) {
-    // Unbuffered, so that a crash loses no output; and nothing is written into the plugin's folder.
-    command.words = {choice.interpreter, "-u", "-B", own_folder() / "python"};
+    // Unbuffered, so that a crash loses no output.
+    command.words = {choice.interpreter, "-u", own_folder() / "python"};
     // Or the order of a set of strings would differ from run to run.
     std::erase_if(command.environment, [](const std::string& entry) {
       return entry.starts_with("PYTHONHASHSEED=");

@@ -15,4 +15,12 @@ struct Proxy {
 /// Starts the process, and creates the instance in it. Throws rd::Error.
 Proxy create_proxy(const Choice& choice, uint64_t seed, int threads);
 
+/// What all children have done so far that an item's result shows only as RD_BAD_INPUT.
+struct Faults {
+  int64_t exceptions;  ///< Uncaught in Python.
+  int64_t deaths;      ///< Crashes, exits and malformed messages.
+};
+
+Faults faults_so_far();
+
 }  // namespace redraft::child

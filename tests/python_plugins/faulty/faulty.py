@@ -92,6 +92,9 @@ class Batched:
     def batch(self, items):
         return [each(**item.input) for item in items]
 
+    def close(self):
+        redraft.log("closing")
+
 
 @redraft.component
 class Streamed:
