@@ -81,7 +81,7 @@ graphs.g.agrees.model = "agrees"
 
 def test_every_kind_of_value_crosses_both_ways(workspace):
     names = "plain nan ambiguous loose rgb rgba grey palette dense transposed reversed broadcast"
-    names = [*names.split(), "scalar", "empty", "bools", "torch"]
+    names = [*names.split(), "file", "scalar", "empty", "bools", "torch"]
     config = """
 models.make.use = "shapes/make"
 models.check.use = "shapes/check"

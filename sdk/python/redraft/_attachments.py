@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 import os
 import sys
@@ -35,18 +36,6 @@ def _in_colour(image: Any) -> Any:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _flatten(value: Any) -> tuple[Description, bytes | bytearray | memoryview]:
-    if isinstance(value, (bytes, bytearray)):
-        return {"kind": "bytes"}, value
-    if _is_image(value):
-        image = _in_colour(value)
-        shape = [image.height, image.width, len(image.mode)]
-        return {"kind": "image", "shape": shape}, image.tobytes()
-    tensor = to_tensor(value)
-    code, bits = DTYPES[tensor.dtype]
-    return {"kind": "tensor", "code": code, "bits": bits, "shape": tensor.shape}, tensor.data
-
-
 def _to_image(shape: list[int], data: memoryview) -> Any:
     try:
         from PIL import Image
@@ -58,6 +47,17 @@ def _to_image(shape: list[int], data: memoryview) -> Any:
     image: Any = Image.new(MODES[channels], (width, height), None)
     image.frombytes(data)
     return image
+
+
+class _Writer:
+    """Memory that Pillow can take for a file."""
+
+    def __init__(self, space: memoryview) -> None:
+        self._space = space
+
+    def write(self, data: bytes) -> None:
+        self._space[: len(data)] = data
+        self._space = self._space[len(data) :]
 
 
 class SharedMemory:
@@ -79,12 +79,33 @@ class SharedMemory:
     def write(self, attachments: list[Any]) -> list[Description]:
         descriptions = []
         offset = FIRST_ATTACHMENT
-        for attachment in attachments:
-            description, data = _flatten(attachment)
-            self._span(offset, len(data))[:] = data
-            descriptions.append({**description, "offset": offset, "size": len(data)})
-            offset += len(data)
+        for value in attachments:
+            write = self._write_image if _is_image(value) else self._write_data
+            descriptions.append({**write(value, offset), "offset": offset})
+            offset += descriptions[-1]["size"]
         return descriptions
+
+    def _write_data(self, value: Any, offset: int) -> Description:
+        description: Description = {"kind": "bytes"}
+        if not isinstance(value, (bytes, bytearray)):
+            tensor = to_tensor(value)
+            code, bits = DTYPES[tensor.dtype]
+            description = {"kind": "tensor", "code": code, "bits": bits, "shape": tensor.shape}
+            value = tensor.data
+        self._span(offset, len(value))[:] = value
+        return {**description, "size": len(value)}
+
+    def _write_image(self, value: Any, offset: int) -> Description:
+        from PIL import ImageFile
+
+        image = _in_colour(value)
+        shape = [image.height, image.width, len(image.mode)]
+        size = math.prod(shape)
+        file: Any = _Writer(self._span(offset, size))
+        tile: Any = ("raw", (0, 0, *image.size), 0, image.mode)
+        # What Pillow documents for its format plugins. `tobytes` would make two more copies.
+        ImageFile._save(image, file, [tile])
+        return {"kind": "image", "shape": shape, "size": size}
 
     def _span(self, offset: int, size: int) -> memoryview:
         end = offset + size

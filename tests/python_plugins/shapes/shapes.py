@@ -1,3 +1,4 @@
+import io
 import math
 from pathlib import Path
 
@@ -13,6 +14,13 @@ AMBIGUOUS = {"record": {"attachment": 0}, "real": "nan"}
 def noise(mode):
     pixels = np.random.default_rng(0).bytes(7 * 5 * len(mode))
     return Image.frombytes(mode, (7, 5), pixels)
+
+
+def reopened(image):
+    """Not yet loaded, as a picture from a data set would be."""
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return Image.open(file)
 
 
 def palette():
@@ -36,6 +44,7 @@ CASES = {
     "loose": ((np.float32(0.5), np.int8(3), np.True_, Path("a")), [0.5, 3, True, "a"]),
     "rgb": (noise("RGB"), noise("RGB")),
     "rgba": (noise("RGBA"), noise("RGBA")),
+    "file": (reopened(noise("RGB")), noise("RGB")),
     "grey": (Image.new("L", (2, 1), 9), Image.new("RGB", (2, 1), (9, 9, 9))),
     "palette": (palette(), Image.new("RGBA", (1, 1), (10, 20, 30, 0))),
     **{
