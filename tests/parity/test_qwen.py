@@ -130,6 +130,66 @@ def test_the_published_layouts(checkpoint, model, processor, family, old_keys):
     assert_same(checkpoint, model, processor, messages=[*CONVERSATION, user(noise(400, 300))])
 
 
+def published_config(family):
+    """The sizes and layouts of Qwen2.5-VL-7B and Qwen3-VL-4B."""
+    if family == "qwen2_5_vl":
+        return {
+            "hidden_size": 3584,
+            "intermediate_size": 18944,
+            "num_hidden_layers": 28,
+            "num_attention_heads": 28,
+            "num_key_value_heads": 4,
+            "vocab_size": 152064,
+            "rope_scaling": {"type": "mrope", "mrope_section": [16, 24, 24]},
+            "sliding_window": 32768,
+            "use_sliding_window": False,
+            "tie_word_embeddings": False,
+            "vision_config": {"hidden_size": 1280, "in_chans": 3, "out_hidden_size": 3584},
+        }
+    rope = {"mrope_interleaved": True, "mrope_section": [24, 20, 20], "rope_type": "default"}
+    return {
+        "text_config": {
+            "hidden_size": 2560,
+            "intermediate_size": 9728,
+            "num_hidden_layers": 36,
+            "num_attention_heads": 32,
+            "num_key_value_heads": 8,
+            "vocab_size": 151936,
+            "rope_scaling": rope,
+            "rope_theta": 5000000,
+        },
+        "tie_word_embeddings": True,
+        "vision_config": {
+            "deepstack_visual_indexes": [5, 11, 17],
+            "depth": 24,
+            "hidden_size": 1024,
+            "intermediate_size": 4096,
+            "out_hidden_size": 2560,
+        },
+    }
+
+
+def test_real_sizes_are_accepted_up_to_the_memory_check(checkpoint, family):
+    """The weights' file is a header and a hole, which takes no room on the disk."""
+    config = published_config(family) | {"model_type": family}
+    (checkpoint / "config.json").write_text(json.dumps(config))
+    with torch.device("meta"):
+        config = transformers.AutoConfig.from_pretrained(checkpoint)
+        model = transformers.AutoModelForImageTextToText.from_config(config)
+    header, size = {}, 0
+    for name, weight in model.named_parameters():
+        offsets = [size, size + 2 * weight.numel()]
+        header[name] = {"dtype": "BF16", "shape": list(weight.shape), "data_offsets": offsets}
+        size = offsets[1]
+    text = json.dumps(header).encode()
+    with (checkpoint / "model.safetensors").open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.truncate(file.tell() + size)
+    sizes = f'need {size / 2**29:.1f} GiB with dtype = "fp32", and {size / 2**30:.1f} GiB with'
+    with Plugin(checkpoint, budget=2**30) as plugin, pytest.raises(PluginError, match=sizes):
+        plugin.do("peak")
+
+
 @pytest.mark.parametrize("family", ["qwen3_vl"])
 def test_a_model_that_always_thinks(checkpoint, model, processor):
     processor.chat_template = qwen.THINKING_TEMPLATE
