@@ -85,8 +85,7 @@ TEST_CASE("a tensor of any strides arrives in row-major order") {
     constexpr int32_t middle = 50;
     std::vector<int32_t> numbers(2 * size_t{middle});
     std::iota(numbers.begin(), numbers.end(), -middle);  // Each holds its own offset.
-    DLManagedTensorVersioned dlpack{};
-    dlpack.dl_tensor = {
+    const DLTensor view{
         numbers.data(),
         {kDLCPU, 0},
         3,
@@ -94,6 +93,7 @@ TEST_CASE("a tensor of any strides arrives in row-major order") {
         shape.data(),
         strides.data(),
         middle * sizeof(int32_t)};
+    DLManagedTensorVersioned dlpack{.dl_tensor = view};
     const rd::Tensor sent({sizeof(rd_tensor), &dlpack, rd::make_owner(0)});
 
     const child::Descriptor memory = shared_memory();

@@ -87,7 +87,7 @@ rd::Tensor create_tensor(DLDataType type, Shape shape, size_t size) {
     Shape shape;
     Shape strides;
     std::unique_ptr<void, Deallocate> data;
-    DLManagedTensorVersioned dlpack{};
+    DLManagedTensorVersioned dlpack{.dl_tensor = {.device = {kDLCPU, 0}}};
   };
   const size_t rank = shape.size();
   auto storage = std::make_unique<Storage>(std::move(shape), Shape(rank, 1));
@@ -100,14 +100,12 @@ rd::Tensor create_tensor(DLDataType type, Shape shape, size_t size) {
   }
   DLManagedTensorVersioned* dlpack = &storage->dlpack;
   dlpack->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-  dlpack->dl_tensor = {
-      storage->data.get(),
-      {kDLCPU, 0},
-      static_cast<int32_t>(rank),
-      type,
-      storage->shape.data(),
-      storage->strides.data(),
-      0};
+  DLTensor& tensor = dlpack->dl_tensor;
+  tensor.data = storage->data.get();
+  tensor.ndim = static_cast<int32_t>(rank);
+  tensor.dtype = type;
+  tensor.shape = storage->shape.data();
+  tensor.strides = storage->strides.data();
   return rd::Tensor({sizeof(rd_tensor), dlpack, rd::make_owner(std::move(storage))});
 }
 
