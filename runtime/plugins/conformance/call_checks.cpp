@@ -30,10 +30,10 @@ void expect_same(const Trial& trial, const std::vector<Result>& results, Toleran
 
 /// Calls with ever more copies of the trial's items, and gives the last results.
 std::vector<Result> call_in_bulk(Subject& subject, const Trial& trial, Seconds budget) {
-  constexpr size_t most = 1100;  // Past any buffer of 1,024.
+  constexpr size_t most = 1109;  // Past any buffer of 1,024.
   std::vector<Request> requests;
   std::vector<Result> results;
-  for (size_t count = 17; count <= most; count *= 4) {
+  for (size_t count = 4; count <= most; count = 4 * count + 1) {
     for (size_t i = requests.size(); i < count; ++i) {
       requests.push_back(trial.requests[i % trial.requests.size()]);
       requests.back().group = i;

@@ -76,7 +76,8 @@ Record read_ports(
   return values;
 }
 
-Record read_input(const Setting& table, const ComponentSpec& component) {
+Record read_input(const Setting& table, const Choice& choice) {
+  const ComponentSpec& component = *choice.component;
   const auto as_a_run_gives_it = [&](const Value& leaf) -> Value {
     if (leaf.kind() != RD_IMAGE) {
       return leaf;
@@ -85,9 +86,9 @@ Record read_input(const Setting& table, const ComponentSpec& component) {
     const bool opaque = component.role == "chat";
     return counted(opaque ? flatten(leaf.image(), white, create_image) : leaf.image());
   };
-  const Record written = read_ports(table, component.inputs, component.other_inputs);
+  const Record written = read_ports(table, input_ports(choice), component.other_inputs);
   Record input = map_leaves(written, as_a_run_gives_it).record();
-  for (const Port& port : component.inputs) {
+  for (const Port& port : input_ports(choice)) {
     if (input.find(port.name) == nullptr) {
       input.set(port.name, port.optional ? Value() : made_up(component, port, Flavour::plain));
     }
@@ -141,7 +142,7 @@ Example read_example(const Setting& table, const Catalog& catalog, const Manifes
   example.choice = choose(catalog, example.use, table.table_or_empty("options"));
   const ComponentSpec& component = *example.choice.component;
   example.request = {
-      read_input(table.table_or_empty("in"), component),
+      read_input(table.table_or_empty("in"), example.choice),
       fmt::format("the example on line {}", table.where.line),
       static_cast<uint64_t>(table.integer_or("seed", 0, 0, INT64_MAX))};
   read_dialogue(table, example);
@@ -179,8 +180,10 @@ std::vector<Example> read_examples(const Catalog& catalog, const Manifest& plugi
   }
   root.allow_only("examples.toml", {"format", "examples"});
   std::vector<Example> examples;
-  for (const Setting& table : root.at("examples").elements()) {
-    examples.push_back(read_example(table, catalog, plugin));
+  if (const Setting* tables = root.find("examples")) {
+    for (const Setting& table : tables->elements()) {
+      examples.push_back(read_example(table, catalog, plugin));
+    }
   }
   return examples;
 }

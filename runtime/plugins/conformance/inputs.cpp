@@ -88,6 +88,16 @@ Value messages(Flavour flavour) {
 
 }  // namespace
 
+std::vector<Port> input_ports(const Choice& choice) {
+  std::vector<Port> ports = choice.component->inputs;
+  for (const std::string& name : added_inputs(choice.component->options, choice.options)) {
+    if (find_named(ports, name) == nullptr) {
+      ports.push_back({name, Type(), true});
+    }
+  }
+  return ports;
+}
+
 Value made_up(const ComponentSpec& component, const Port& port, Flavour flavour) {
   if (component.role == "advantage") {
     return rewards(flavour);
@@ -98,8 +108,12 @@ Value made_up(const ComponentSpec& component, const Port& port, Flavour flavour)
   return of_type(port.type, flavour);
 }
 
-Record made_up_input(const ComponentSpec& component, Flavour flavour, Record base) {
-  for (const Port& port : component.inputs) {
+Record made_up_input(const Choice& choice, Flavour flavour, Record base) {
+  const ComponentSpec& component = *choice.component;
+  for (const Port& port : input_ports(choice)) {
+    if (port.type.is_any() && !base[port.name].is_null()) {
+      continue;
+    }
     // A chat model's optional ports are switches that only some models have.
     const bool absent = port.optional && (flavour == Flavour::empty || component.role == "chat" ||
                                           port.type.name() == "tensor");

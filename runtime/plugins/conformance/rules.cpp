@@ -99,7 +99,8 @@ const std::vector<Rule>& rules() {
        "Poll host->cancelled() during long work, and return RD_CANCELLED."},
       {"no-crash",
        "it never crashes or exits",
-       "Run `gdb -ex 'set follow-fork-mode child' --args redraft plugin test DIR` to see where."},
+       "Run `gdb -ex 'set follow-fork-mode child' --args redraft plugin test DIR` to see where. In "
+       "Python, raise redraft.BadInput for an input that cannot work."},
       {"no-hang",
        "every check ends in time",
        "Return once `next` gives null and every item is emitted. For a slow model, raise "

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "plugins/child/proxy.hpp"
 #include "plugins/conformance/checks.hpp"
 #include "plugins/conformance/inputs.hpp"
 #include "plugins/package/staging.hpp"
@@ -29,6 +30,15 @@ Choice with_defaults(const Catalog& catalog, const Manifest& plugin, const std::
     }
   }
   return choice;
+}
+
+/// What the faults of child processes since `before` mean for the rule no-crash.
+Outcome faults_since(child::Faults before) {
+  const child::Faults now = child::faults_so_far();
+  if (now.deaths > before.deaths) {
+    return Outcome::fail;
+  }
+  return now.exceptions > before.exceptions ? Outcome::warn : Outcome::pass;
 }
 
 /// The checks on one component, in an order in which none spoils a later one.
@@ -95,7 +105,29 @@ class Session {
   Sample make_up(Flavour flavour, const std::string& adjective) const {
     const Record base = examples_.empty() ? Record() : examples_.front().request.input;
     const uint64_t seed = UINT64_MAX - static_cast<uint64_t>(flavour);
-    return {{made_up_input(component(), flavour, base), "the " + adjective + " input", seed}};
+    return {{made_up_input(choice_, flavour, base), "the " + adjective + " input", seed}};
+  }
+
+  /// A child process's crash passes for a bad input, so this looks for it apart.
+  std::vector<Trial> try_out(const std::vector<Sample>& samples) {
+    const child::Faults at_first = child::faults_so_far();
+    std::vector<Trial> trials = subject().try_out(samples);
+    if (faults_since(at_first) == Outcome::pass) {
+      return trials;
+    }
+    for (const Sample& sample : samples) {
+      const child::Faults before = child::faults_so_far();
+      std::string detail = "on " + sample.request.id;
+      for (const Trial& trial : subject().try_out({sample})) {
+        for (const Result& result : trial.results) {
+          detail += result.ok() ? "" : ": " + result.message;
+        }
+      }
+      if (const Outcome outcome = faults_since(before); outcome != Outcome::pass) {
+        examiner_.note({"no-crash", outcome, detail});
+      }
+    }
+    return trials;
   }
 
   void try_samples() {
@@ -108,7 +140,7 @@ class Session {
     }
     samples_.push_back(make_up(Flavour::plain, "first made-up"));
     samples_.push_back(make_up(Flavour::other, "second made-up"));
-    trials_ = subject().try_out(samples_);
+    trials_ = try_out(samples_);
     std::erase_if(trials_, [](const Trial& trial) { return trial.requests.empty(); });
     std::ranges::for_each(trials_, expect_nothing_fatal);
     const std::vector<Result>& results = trials_.front().results;
@@ -154,7 +186,7 @@ class Session {
   void vary_inputs() {
     examiner_.check("odd-inputs", [&] {
       const std::vector odd{make_up(Flavour::empty, "empty"), make_up(Flavour::unusual, "unusual")};
-      std::ranges::for_each(subject().try_out(odd), expect_nothing_fatal);
+      std::ranges::for_each(try_out(odd), expect_nothing_fatal);
     });
     on_trials("empty-batch", nullptr, [](Subject& subject, const Trial& trial) {
       subject.call(trial.function, {});

@@ -10,17 +10,8 @@ namespace redraft::conformance {
 
 namespace {
 
-bool has_table(const Instance& instance, const char* id) {
-  try {
-    instance.table<rd_source>(id);
-    return true;
-  } catch (const UsageError&) {
-    return false;
-  }
-}
-
 void expect_table(const Instance& instance, const char* id, bool promised, const char* key) {
-  if (has_table(instance, id) != promised) {
+  if (instance.has_table(id) != promised) {
     fail(
         promised ? fmt::format("the manifest has {}, but the code lacks {}", key, id)
                  : fmt::format("the code has {}, but the manifest lacks {}", id, key));
@@ -85,7 +76,8 @@ Record train(Policy& policy, const std::vector<Request>& items, const Record& sa
   const auto weigh = [&](size_t position, const rd_steps& steps) {
     const std::vector<double> logp(steps.logp, steps.logp + steps.count);
     reports[position].emplace_back(List(logp.begin(), logp.end()));
-    std::fill_n(steps.logp_weight, steps.count, -1.0F);
+    // Unequal, so that opposite rollouts do not cancel.
+    std::fill_n(steps.logp_weight, steps.count, -std::ldexp(1.0F, -static_cast<int>(position)));
   };
   const std::vector<Result> results = policy.train(items, sampling, 0, weigh);
   Record scored;
@@ -101,9 +93,8 @@ Record train(Policy& policy, const std::vector<Request>& items, const Record& sa
   return scored;
 }
 
-void expect_logp(const Record& expected, const Record& actual, const char* when) {
-  constexpr Tolerance half_precision{0.05};
-  const std::string found = difference(expected, actual, half_precision);
+void expect_logp(const Record& expected, const Record& actual, double tolerance, const char* when) {
+  const std::string found = difference(expected, actual, {tolerance});
   if (!found.empty()) {
     fail(fmt::format("{}, the logp of {}", when, found));
   }
@@ -129,7 +120,7 @@ void check_tables(Subject& subject) {
   if (component.role == "source") {
     check_source(instance);
   }
-  if (has_table(instance, RD_WEIGHTS_ID)) {
+  if (instance.has_table(RD_WEIGHTS_ID)) {
     check_weights(instance);
   }
 }
@@ -137,7 +128,7 @@ void check_tables(Subject& subject) {
 void check_unknown_tables(Subject& subject) {
   for (const char* id :
        {"", "no.such.table/1", RD_POLICY_ID "000", RD_PROMPTED_ID "000", RD_SOURCE_ID "000"}) {
-    if (has_table(subject.instance(), id)) {
+    if (subject.instance().has_table(id)) {
       fail(fmt::format("it gave a table for '{}'", id));
     }
   }
@@ -154,14 +145,15 @@ void check_policy(Subject& subject, const Trial& trial, const std::filesystem::p
   }
   std::filesystem::create_directories(scratch);
   policy.save(scratch);
-  expect_logp(drawn, train(policy, items, sampling), "before any step");
+  const Record scored = train(policy, items, sampling);
+  expect_logp(drawn, scored, 0.25, "before any step");  // 16-bit weights round that much.
 
   const double norm = policy.step({sizeof(rd_update), 1, 1, 0.1, 0.9, 0.999, 1e-8, 0});
   if (!std::isfinite(norm) || norm <= 0) {
     fail(fmt::format("the gradient's norm is {}", norm));
   }
   policy.load(scratch);
-  expect_logp(drawn, train(policy, items, sampling), "after `save`, a step and `load`");
+  expect_logp(scored, train(policy, items, sampling), 1e-4, "after `save`, a step and `load`");
 }
 
 }  // namespace redraft::conformance

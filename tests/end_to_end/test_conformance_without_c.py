@@ -1,0 +1,94 @@
+"""`redraft plugin test` on faulty Python plugins and rubrics."""
+
+import shutil
+
+import pytest
+from authoring import conformance
+from harness import ROOT
+
+RETURN = "return min(1.0, limit / lines)"
+
+
+def spoil(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new))
+
+
+def template(workspace, role, language):
+    workspace.redraft("plugin", "new", "mine", "--role", role, "--language", language)
+    return workspace.folder / "mine"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule", "words"),
+    [
+        ("import redraft", "import redraft, absent", "create", "absent"),
+        ("def reward(", "def rewards(", "create", "lacks the component 'reward'"),
+        (RETURN, "return 'high'", "outputs", "'score' is \"high\""),
+        (RETURN, "return float('nan')", "outputs", "no finite score"),
+        (RETURN, "return 1 / 0", "calls", "ZeroDivisionError"),
+        (RETURN, "return 1.0", "examples", "'score' is 1 in place of 0.25"),
+        (RETURN, "import random; return random.random()", "repeatable", "in place of"),
+        (RETURN, "raise redraft.Fatal('no')", "calls", "gave fatal"),
+        ("    lines =", "    import os; trace or os.abort()\n    lines =", "no-crash", "empty"),
+    ],
+)
+def test_a_faulty_python_plugin_fails(workspace, old, new, rule, words):
+    folder = template(workspace, "reward", "python")
+    spoil(folder / "plugin.py", old, new)
+    report = conformance(workspace, folder, status=1)
+    assert rule in report.rules("fail"), report.text
+    assert words in report.text
+
+
+def test_an_exception_on_an_odd_input_is_a_warning(workspace):
+    folder = template(workspace, "reward", "python")
+    spoil(folder / "plugin.py", "    lines =", "    trace[0]\n    lines =")
+    report = conformance(workspace, folder)
+    assert report.rules("warn") == {"no-crash"}
+    assert "IndexError" in report.text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("", "", None),
+        ('"logp": [log_chance(w, heads)]', '"logp": [-2.0]', "before any step"),
+        ("self.w, self.reference, self.version = json", "_ = json", "a step and `load`"),
+        ('"version": self.version, ', "", "needs a 'rollout'"),
+    ],
+)
+def test_a_policy_must_score_its_rollouts_and_load_its_weights(workspace, old, new, words):
+    folder = shutil.copytree(ROOT / "tests/python_plugins/coin", workspace.folder / "coin")
+    spoil(folder / "coin.py", old, new)
+    report = conformance(workspace, folder, status=1 if words else 0)
+    assert "policy" in report.rules("fail" if words else "pass")
+    assert words is None or words in report.text
+
+
+@pytest.mark.parametrize(
+    ("role", "file", "old", "new", "rule", "words"),
+    [
+        ("judge", "plugin.toml", 'prompted/judge"', 'prompted/juge"', "manifest", "did you mean"),
+        ("judge", "plugin.toml", "prompt.txt", "absent.txt", "manifest", "does not exist"),
+        ("judge", "plugin.toml", "[1, 5]", "[1, 4]", "examples", "unreadable in place of ok"),
+        ("judge", "examples.toml", 'say."]', 'say.", "Nor I."]', "examples", "its 1 requests"),
+        (
+            "judge",
+            "examples.toml",
+            "I would rather not say.",
+            "Score: 2",
+            "examples",
+            "ok in place",
+        ),
+        ("verifier", "prompt.txt", "{{ prompt }}", "{{ promt }}", "create", "promt"),
+        ("verifier", "prompt.txt", "{{ prompt }}", "", "examples", "no request holds"),
+    ],
+)
+def test_a_faulty_rubric_fails(workspace, role, file, old, new, rule, words):
+    folder = template(workspace, role, "rubric")
+    spoil(folder / file, old, new)
+    report = conformance(workspace, folder, status=1)
+    assert report.rules("fail") == {rule}, report.text
+    assert words in report.text
