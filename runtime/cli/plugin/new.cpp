@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/replace.hpp>
 #include <fstream>
 #include <redraft/cxx/suggest.hpp>
@@ -17,7 +19,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const Location command{"redraft plugin new"};
+[[noreturn]] void refuse_new(const std::string& reason) {
+  throw UsageError({"redraft plugin new"}, reason);
+}
 
 struct Language {
   std::string name;
@@ -82,12 +86,12 @@ std::map<std::string, std::string> files_of(const Project& project) {
 
 std::string chosen(const Arguments& arguments, const std::string& flag, const Words& choices) {
   if (!arguments.has(flag)) {
-    throw UsageError(command, fmt::format("give --{}, one of {}", flag, fmt::join(choices, ", ")));
+    refuse_new(fmt::format("give --{}, one of {}", flag, fmt::join(choices, ", ")));
   }
   std::string word = arguments.all(flag).front();
   if (std::ranges::find(choices, word) == choices.end()) {
     const std::string hint = rd::did_you_mean(word, choices);
-    throw UsageError(command, fmt::format("unknown {} '{}'{}", flag, word, hint));
+    refuse_new(fmt::format("unknown {} '{}'{}", flag, word, hint));
   }
   return word;
 }
@@ -97,12 +101,11 @@ std::string name_for(const Arguments& arguments, const fs::path& folder) {
   std::string name = arguments.has("name") ? arguments.all("name").front()
                                            : whole.parent_path().filename().string();
   if (!package::is_name(name)) {
-    throw UsageError(
-        command,
+    refuse_new(
         fmt::format("'{}' cannot name a plugin; give --name, with {}", name, package::name_rule));
   }
   if (fs::exists(own_folder() / "plugins" / name)) {
-    throw UsageError(command, fmt::format("redraft has a plugin '{}'; give another --name", name));
+    refuse_new(fmt::format("redraft has a plugin '{}'; give another --name", name));
   }
   return name;
 }
@@ -115,8 +118,7 @@ void check_rubric_role(const Project& project) {
   std::erase_if(prompted, [&](const std::string& role) {
     return !fs::exists(project.templates().replace_filename(role));
   });
-  throw UsageError(
-      command,
+  refuse_new(
       fmt::format(
           "a rubric is a prompt for a chat model, so its role is one of {}; write the {} in c, cpp "
           "or python",
@@ -125,10 +127,7 @@ void check_rubric_role(const Project& project) {
 }
 
 std::string for_shell(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view("_-./").find(letter) != std::string::npos;
-  };
-  const bool plain = std::ranges::all_of(word, is_plain);
+  const bool plain = boost::all(word, boost::is_alnum() || boost::is_any_of("_-./"));
   return plain ? word : "'" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
 }
 
@@ -169,7 +168,7 @@ ExitStatus plugin_new(const Words& words) {
   }
   const fs::path folder = arguments->operand(0);
   if (folder.empty() || (fs::exists(folder) && !fs::is_directory(folder))) {
-    throw UsageError(command, fmt::format("'{}' is not a folder", folder.string()));
+    refuse_new(fmt::format("'{}' is not a folder", folder.string()));
   }
   const std::string role = chosen(*arguments, "role", names_of(roles()));
   const std::string language = chosen(*arguments, "language", names_of(languages));

@@ -24,8 +24,9 @@ conformance::Seconds time_limit(const Arguments& arguments) {
   const std::string text = arguments.has("timeout") ? arguments.all("timeout").front() : "60";
   double seconds = 0;
   const char* end = text.data() + text.size();
-  const bool valid = std::from_chars(text.data(), end, seconds).ptr == end;
-  if (!(valid && seconds > 0 && seconds <= day)) {
+  const bool is_number = std::from_chars(text.data(), end, seconds).ptr == end;
+  const bool in_range = seconds > 0 && seconds <= day;
+  if (!is_number || !in_range) {
     throw UsageError({"--timeout " + text}, "expected a number of seconds above 0, up to a day");
   }
   return conformance::Seconds(seconds);

@@ -90,6 +90,7 @@ void check_repeatable(Subject& subject, const Trial& trial) {
 
 void check_any_batch(Subject& subject, const Trial& trial) {
   std::vector<Result> alone;
+  alone.reserve(trial.requests.size());
   for (const Request& request : trial.requests) {
     alone.push_back(subject.call(trial.function, {&request, 1}).front());
   }
