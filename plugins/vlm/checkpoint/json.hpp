@@ -18,7 +18,7 @@ inline const Json& field(const Json& object, std::string_view key) {
 template <class Value>
 Value field_or(const Json& object, const std::string& key, Value fallback) {
   const Json& value = field(object, key);
-  return value.is_null() ? fallback : value.get<Value>();
+  return value.is_null() ? std::move(fallback) : value.get<Value>();
 }
 
 inline int size_or(

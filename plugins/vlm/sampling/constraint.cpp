@@ -23,14 +23,11 @@ Token Constraint::next(
     std::span<const float> logp, const Sampling& sampling, double uniform, int64_t room) {
   // At worst, the model spends a token on each byte.
   const bool in_a_hurry = room <= std::ssize(state_.completion()) + spare_tokens;
-  Token token = end_token_;
-  if (in_a_hurry && in_free_text()) {
-    token = filter_->closing(state_).front();
-  } else if (const std::vector<float> choices = restricted(logp, !in_a_hurry); !choices.empty()) {
-    token = draw(choices, sampling, uniform);
-  } else if (!state_.complete()) {
-    token = filter_->closing(state_).front();
-  }
+  const bool must_close = in_a_hurry && in_free_text();
+  const std::vector<float> choices =
+      must_close ? std::vector<float>() : restricted(logp, !in_a_hurry);
+  const Token token =
+      choices.empty() ? filter_->closing(state_).front() : draw(choices, sampling, uniform);
   state_.accept(filter_->bytes(token));
   return token;
 }
