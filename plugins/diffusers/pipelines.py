@@ -1,0 +1,66 @@
+"""Which pipeline serves an item: the checkpoint's own, or a sibling on the same weights.
+
+Siblings are found by name. diffusers' AutoPipeline imports every pipeline that there is, and knows
+no way from Qwen-Image-Edit to text-to-image.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from typing import Any
+
+import diffusers
+import redraft
+
+# To these a list is several pictures for one result. To the others it is a batch.
+TAKE_SEVERAL = ("QwenImageEditPlus", "Flux2")
+
+
+def parameters(kind: Any) -> set[str]:
+    return set(inspect.signature(kind.__call__).parameters)
+
+
+class Family:
+    def __init__(self, own: Any) -> None:
+        self._own = own
+        self._built = {type(own): own}
+        kind = type(own)
+        stem = re.sub("(Img2Img|Inpaint)?Pipeline$", "", kind.__name__)
+
+        def sibling(name: str) -> Any:
+            return getattr(diffusers, f"{name}Pipeline", None)
+
+        takes = parameters(kind)
+        self._inpaints = kind if "mask_image" in takes else sibling(f"{stem}Inpaint")
+        self._edits = kind if "image" in takes else sibling(f"{stem}Img2Img")
+        self._draws = sibling(re.sub("^QwenImageEdit.*", "QwenImage", stem)) or kind
+        if "mask_image" in takes:  # Its weights may have channels for the mask.
+            self._edits = self._draws = None
+
+    def parameters(self) -> set[str]:
+        """Those that any of its pipelines takes."""
+        kinds = [self._draws, self._edits, self._inpaints]
+        return {name for kind in kinds if kind for name in parameters(kind)}
+
+    def choose(self, pictures: int, has_mask: bool) -> Any:
+        name = type(self._own).__name__
+        if has_mask:
+            kind, lack = self._inpaints, "takes no mask, and diffusers has no sibling that does"
+        elif self._draws is None:
+            kind, lack = None, "needs a picture and a `mask`"
+        elif pictures:
+            kind, lack = self._edits, "takes no picture, and diffusers has no sibling that does"
+        else:
+            kind, lack = self._draws, ""
+        if kind is None:
+            raise redraft.BadInput(f"{name} {lack}")
+        if pictures > 1 and not kind.__name__.startswith(TAKE_SEVERAL):
+            raise redraft.BadInput(f"{kind.__name__} takes one picture, and was given {pictures}")
+        if kind not in self._built:
+            # `from_pipe` would cast the shared weights to one type.
+            parts = {**self._own.config, **self._own.components}
+            wanted = inspect.signature(kind).parameters
+            self._built[kind] = kind(**{key: parts[key] for key in wanted if key in parts})
+        self._built[kind].set_progress_bar_config(disable=True)
+        return self._built[kind]

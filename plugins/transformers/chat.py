@@ -1,0 +1,226 @@
+"""The component transformers/chat."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import redraft
+import torch
+import transformers
+from conversation import Format, Prompt
+from loading import Checkpoint, with_adapter, with_new_lora
+from redraft.checkpoints import digest_folder
+from sampling import Reply, Sampler, Sampling, batches
+from transformers.modeling_layers import GradientCheckpointingLayer
+from weights import Weights
+
+
+@redraft.component
+class Chat(redraft.Policy):
+    def __init__(self, setup: redraft.Setup) -> None:
+        options = self._options = setup.options
+        transformers.utils.logging.disable_progress_bar()
+        self._checkpoint = Checkpoint(options)
+        processor = self._checkpoint.processor(options["processor"] or {})
+        model = self._checkpoint.model(options["dtype"], options["device"] or setup.device)
+
+        torch.manual_seed(setup.seed)
+        self._adapted = None
+        if options["adapter"]:
+            self._adapted = with_adapter(model, options["adapter"], options["lora"])
+        elif options["lora"]:
+            self._adapted = with_new_lora(model, options["lora"])
+        self._model = model.eval()  # Dropout would make a token's score differ from its draw.
+        self._weights = Weights(model)
+        if options["gradient_checkpointing"]:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+
+        # The checkpoint's penalties and filters would change the distribution behind our back.
+        self._generation_config = model.generation_config
+        model.generation_config = transformers.GenerationConfig()
+
+        text = model.config.get_text_config()
+        vocabulary = model.get_output_embeddings().weight.shape[0]
+        self._context = getattr(text, "max_position_embeddings", None) or sys.maxsize
+        self._format = Format(processor, options["template_variables"] or {}, vocabulary)
+        self._sampler = Sampler(model, self._format)
+
+    def stream(self, call: redraft.Call) -> None:
+        sampling = Sampling(**call.sampling)
+        prompt_of = self._prompt_reader()
+        for items in call.batches(self._options["sampling_batch"]):
+            if items[0].wants_rollout:
+                sampling.require_trainable()
+            replies = []
+            for item in items:
+                try:
+                    prompt = prompt_of(item)
+                    limit = min(sampling.max_tokens, self._context - len(prompt))
+                    replies.append(Reply(item, prompt, limit))
+                except redraft.BadInput as error:
+                    call.fail(item, error)
+            others = self._weights.start if items[0].wants_base_weights else {}
+            with self._weights.replaced_by(others):
+                for batch in batches(replies):
+                    self._sampler.write(batch, sampling)
+                    for reply in batch:
+                        call.emit(reply.item, self._output(reply))
+
+    def train(self, training: redraft.Training) -> None:
+        sampling = Sampling(**training.sampling)
+        prompt_of = self._prompt_reader()
+        for example in training:
+            if example.target is None:
+                sampling.require_trainable()
+            try:
+                prompt = prompt_of(example)
+                tokens = self._reply_tokens(example, prompt)
+                if not tokens and not training.check_only:
+                    raise redraft.BadInput("there is no target, and no rollout's tokens")
+            except redraft.BadInput as error:
+                training.fail(example, error)
+                continue
+            if not training.check_only:
+                temperature = sampling.temperature if example.rollout else 1
+                score = functools.partial(self._sampler.score, prompt, tokens, temperature)
+                self._train_on(example, score, training)
+            training.emit(example)
+
+    def begin(self, keep_reference: bool) -> None:
+        self._weights.begin(keep_reference)
+
+    def step(self, update: redraft.Update) -> float:
+        return self._weights.step(update)
+
+    def gradients(self) -> dict[str, torch.Tensor]:
+        return self._weights.gradients()
+
+    def save(self, folder: Path) -> None:
+        self._weights.save(folder)
+
+    def load(self, folder: Path) -> None:
+        self._weights.load(folder)
+
+    def digest(self, base_weights: bool) -> str:
+        at_start = base_weights or not self._weights.start
+        if at_start and not self._options["adapter"]:
+            return self._files_digest
+        return f"{self._files_digest}+{self._weights.digest(at_start)}"
+
+    def export(self, form: str, folder: Path) -> None:
+        if form == "merged":
+            model = self._model
+            if self._adapted is not None:  # On a copy, as unmerging would round the weights.
+                model = copy.deepcopy(self._adapted).merge_and_unload()
+            model.save_pretrained(folder)
+            self._generation_config.to_json_file(folder / "generation_config.json")
+            self._checkpoint.processor({}).save_pretrained(folder)
+        elif form != "adapter":
+            raise redraft.BadInput(f"there is no form '{form}'; expected adapter or merged")
+        elif self._adapted is None:
+            raise redraft.BadInput("a model without `lora` has no adapter; export it merged")
+        else:
+            self._adapted.save_pretrained(folder, save_embedding_layers=False)
+
+    @functools.cached_property
+    def _files_digest(self) -> str:
+        return f"{digest_folder(self._checkpoint.folder)}/{self._options['dtype']}"
+
+    def _prompt_reader(self) -> Callable[[redraft.Item], Prompt]:
+        """For one call. A group's pictures are prepared once."""
+        last: dict[int, Prompt] = {}
+
+        def read(item: redraft.Item) -> Prompt:
+            if item.group not in last:
+                last.clear()
+                last[item.group] = self._read_prompt(item.input)
+            return last[item.group]
+
+        return read
+
+    def _read_prompt(self, request: dict[str, Any]) -> Prompt:
+        if request.get("reply_schema") is not None:
+            raise redraft.BadInput(
+                "transformers/chat cannot hold a reply to a schema; set `structured = false`, or "
+                "use vlm/chat or openai/chat"
+            )
+        prompt = self._format.prompt(request["messages"])
+        limit = min(self._options["max_prompt_tokens"] or self._context, self._context - 1)
+        if len(prompt) > limit:
+            raise redraft.BadInput(
+                f"the prompt has {len(prompt)} tokens and the limit is {limit}; shorten it, shrink "
+                "its pictures with `processor`, or raise max_prompt_tokens within the context"
+            )
+        return prompt
+
+    def _reply_tokens(self, example: redraft.Example, prompt: Prompt) -> list[int]:
+        tokens: list[int] = []
+        if example.rollout is not None:
+            tokens = example.rollout["tokens"]
+        elif example.target is not None:
+            tokens = self._format.encode_reply(example.target["content"])
+        allowed = self._format.allowed
+        for token in tokens:
+            if not 0 <= token < len(allowed) or not allowed[token]:
+                raise redraft.BadInput(f"the reply holds the token {token}, which none may")
+        if len(prompt) + len(tokens) > self._context:
+            raise redraft.BadInput(
+                f"prompt and reply have {len(prompt) + len(tokens)} tokens, and the model's "
+                f"context is {self._context}"
+            )
+        return tokens
+
+    def _output(self, reply: Reply) -> dict[str, Any]:
+        output: dict[str, Any] = {
+            "content": [self._format.decode_reply(reply.tokens)],
+            "finish": "stop" if reply.tokens[-1] == self._format.end_token else "length",
+            "usage": {"input_tokens": len(reply.prompt), "output_tokens": len(reply.tokens)},
+        }
+        if reply.item.input.get("want_logprobs"):
+            output["logprobs"] = reply.logprobs
+        if reply.item.wants_rollout:
+            version = self._weights.version
+            output["rollout"] = {"logp": reply.logp, "version": version, "tokens": reply.tokens}
+        return output
+
+    def _train_on(
+        self,
+        example: redraft.Example,
+        score: Callable[[], torch.Tensor],
+        training: redraft.Training,
+    ) -> None:
+        reference = None
+        if training.wants_kl:
+            with self._weights.replaced_by(self._weights.reference or self._weights.start):
+                reference = score()
+        with self._checkpointing():
+            logp = score()
+            kl = None if reference is None else (reference - logp).expm1() - (reference - logp)
+            weights = training.weigh(example, logp, kl)
+            if any(weights.logp) or any(weights.kl):
+                loss = logp @ logp.new_tensor(weights.logp)
+                if kl is not None:
+                    loss = loss + kl @ kl.new_tensor(weights.kl)
+                self._weights.add_gradient(loss)
+
+    @contextlib.contextmanager
+    def _checkpointing(self) -> Iterator[None]:
+        """A layer is checkpointed only in training mode. Its parts stay out of that mode."""
+        layers = [
+            module
+            for module in self._model.modules()
+            if isinstance(module, GradientCheckpointingLayer) and module.gradient_checkpointing
+        ]
+        try:
+            for layer in layers:
+                layer.training = True
+            yield
+        finally:
+            for layer in layers:
+                layer.training = False

@@ -1,0 +1,121 @@
+"""Opens a checkpoint, and puts an adapter on it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import peft
+import redraft
+import safetensors
+import torch
+import transformers
+from transformers.pytorch_utils import Conv1D
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+BAD_FILES = (OSError, ValueError, RuntimeError, safetensors.SafetensorError)
+
+
+class Checkpoint:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._name = options["checkpoint"]
+        self._how = {name: options[name] for name in ("revision", "trust_remote_code")}
+        self._config = self._open(transformers.AutoConfig)
+        config = transformers.utils.cached_file(
+            self._name, "config.json", revision=options["revision"]
+        )
+        self.folder = Path(str(config)).parent
+        if self._config.is_encoder_decoder:
+            raise redraft.BadInput("encoder-decoder models are not supported", option="checkpoint")
+
+    def processor(self, settings: dict[str, Any]) -> Any:
+        processor = self._open(transformers.AutoProcessor, **settings)
+        known = set(vars(processor))
+        if hasattr(processor, "image_processor"):
+            known.update(processor.image_processor.valid_kwargs.__annotations__)
+            # Pillow resamples as vlm/chat does, and as torchvision does not.
+            processor.image_processor = self._open(
+                transformers.AutoImageProcessor, backend="pil", **settings
+            )
+        if unknown := sorted(settings.keys() - known):
+            raise redraft.BadInput(
+                f"{type(processor).__name__} has no setting '{unknown[0]}'", option="processor"
+            )
+        return processor
+
+    def model(self, dtype: str, device: str) -> Any:
+        reads_pictures = (
+            type(self._config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+            or "AutoModelForImageTextToText" in getattr(self._config, "auto_map", {})
+        )
+        kind = (
+            transformers.AutoModelForImageTextToText
+            if reads_pictures
+            else transformers.AutoModelForCausalLM
+        )
+        model, report = self._open(kind, dtype=DTYPES[dtype], output_loading_info=True)
+        if missing := sorted(report["missing_keys"]):
+            raise redraft.BadInput(
+                f"{self._name} lacks {len(missing)} of the model's weights, such as {missing[0]}",
+                option="checkpoint",
+            )
+        try:
+            return model.to(device)
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, AssertionError) as error:
+            raise redraft.BadInput(f"cannot use '{device}': {error}", option="device") from error
+
+    def _open(self, kind: Any, **arguments: Any) -> Any:
+        try:
+            return kind.from_pretrained(self._name, **self._how, **arguments)
+        except BAD_FILES as error:
+            message = f"cannot load {self._name}: {error}"
+            raise redraft.BadInput(message, option="checkpoint") from error
+
+
+def with_new_lora(model: Any, lora: dict[str, Any]) -> Any:
+    decoder = set(model.get_decoder().modules()) - {model.get_output_embeddings()}
+    layers = {
+        name: name.rpartition(".")[2]
+        for name, module in model.named_modules()
+        if module in decoder and isinstance(module, (torch.nn.Linear, Conv1D))
+    }
+    kinds = sorted(set(layers.values()))
+    targets = kinds if lora.get("targets") is None else lora["targets"]
+    if not targets or not set(targets) <= set(kinds):
+        raise redraft.BadInput(
+            f"`targets` is {targets}, and the decoder's layers are {', '.join(kinds)}",
+            option="lora",
+        )
+    config = peft.LoraConfig(
+        r=lora["rank"],
+        lora_alpha=lora["alpha"],
+        target_modules=[name for name, kind in layers.items() if kind in targets],
+    )
+    return peft.get_peft_model(model, config)
+
+
+def with_adapter(model: Any, adapter: str, lora: dict[str, Any] | None) -> Any:
+    try:
+        config = peft.PeftConfig.from_pretrained(adapter)
+        if config.is_prompt_learning:
+            raise ValueError("learned prompts are not supported")
+        config.inference_mode = False
+        adapted = peft.get_peft_model(model, config)
+        report = adapted.load_adapter(adapter, "default", is_trainable=True)
+    except BAD_FILES as error:
+        raise redraft.BadInput(f"cannot load {adapter}: {error}", option="adapter") from error
+    if unmatched := [*report.unexpected_keys, *report.missing_keys]:
+        raise redraft.BadInput(
+            f"{adapter} does not fit this model: {len(unmatched)} weights are on one side only, "
+            f"such as {unmatched[0]}",
+            option="adapter",
+        )
+    sizes = getattr(config, "r", None), getattr(config, "lora_alpha", None)
+    if lora and (lora["rank"], lora["alpha"]) != sizes:
+        raise redraft.BadInput(
+            f"the adapter has rank {sizes[0]} and alpha {sizes[1]}; use those, or remove `lora`",
+            option="lora",
+        )
+    return adapted

@@ -1,0 +1,158 @@
+"""The trained weights, their earlier selves, and their optimiser."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import redraft
+import torch
+from safetensors.torch import load_file, save_file
+
+Tensors = dict[str, torch.Tensor]
+
+FORMAT = 1
+MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+
+def digest_tensors(tensors: Tensors) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(name.encode())
+        digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+class Weights:
+    def __init__(self, model: Any) -> None:
+        self.present: Tensors = {
+            name.replace(".default.", "."): parameter
+            for name, parameter in model.named_parameters()
+            if parameter.requires_grad
+        }
+        self.start: Tensors = {}
+        """Empty until the weights first change."""
+
+        self.reference: Tensors = {}
+        self.version = 0
+        self._digests: dict[bool, str] = {}
+
+    @contextlib.contextmanager
+    def replaced_by(self, others: Tensors) -> Iterator[None]:
+        held = {name: self.present[name].data for name in others}
+        try:
+            for name, tensor in others.items():
+                self.present[name].data = tensor.to(held[name])
+            with torch.no_grad():
+                yield
+        finally:
+            for name, tensor in held.items():
+                self.present[name].data = tensor
+
+    def digest(self, at_start: bool) -> str:
+        at_start = at_start and bool(self.start)
+        if at_start not in self._digests:
+            self._digests[at_start] = digest_tensors(self.start if at_start else self.present)
+        return self._digests[at_start]
+
+    def begin(self, keep_reference: bool) -> None:
+        self._clear()
+        if keep_reference:
+            self.reference = {name: now.detach().clone() for name, now in self.present.items()}
+
+    def add_gradient(self, loss: torch.Tensor) -> None:
+        found = torch.autograd.grad(loss, list(self.present.values()), allow_unused=True)
+        for held, gradient in zip(self.gradients().values(), found, strict=True):
+            if gradient is not None:
+                held += gradient
+
+    def gradients(self) -> Tensors:
+        gradients = {}
+        for name, master in self._masters.items():
+            if master.grad is None:
+                master.grad = torch.zeros_like(master)
+            gradients[name] = master.grad
+        return gradients
+
+    def step(self, update: redraft.Update) -> float:
+        for gradient in self.gradients().values():
+            gradient *= update.gradient_scale
+        limit = update.max_gradient_norm or math.inf
+        norm = float(torch.nn.utils.clip_grad_norm_(self._masters.values(), limit))
+        if math.isfinite(norm):
+            self._optimiser.param_groups[0].update(
+                lr=update.learning_rate,
+                betas=(update.beta1, update.beta2),
+                eps=update.epsilon,
+                weight_decay=update.weight_decay,
+            )
+            with self._changing():
+                self._optimiser.step()
+            self.version += 1
+        self._optimiser.zero_grad()
+        return norm
+
+    def save(self, folder: Path) -> None:
+        moments = {
+            f"{moment}.{name}": tensor
+            for name, master in self._masters.items()
+            for moment, tensor in self._optimiser.state.get(master, {}).items()
+        }
+        files = {"weights": self._masters, "reference": self.reference, "optimiser": moments}
+        for name, tensors in files.items():
+            packed = {key: tensor.contiguous() for key, tensor in tensors.items()}
+            save_file(packed, folder / f"{name}.safetensors")
+        (folder / "policy.json").write_text(json.dumps({"format": FORMAT, "version": self.version}))
+
+    def load(self, folder: Path) -> None:
+        facts = json.loads((folder / "policy.json").read_text())
+        if facts["format"] != FORMAT:
+            raise redraft.BadInput(f"{folder} has format {facts['format']}, and not {FORMAT}")
+        weights, reference, moments = (
+            load_file(folder / f"{name}.safetensors")
+            for name in ("weights", "reference", "optimiser")
+        )
+        shapes = {name: now.shape for name, now in self.present.items()}
+        if {name: saved.shape for name, saved in weights.items()} != shapes:
+            raise redraft.BadInput(f"{folder} was saved with another `checkpoint` or `lora`")
+        self._clear()
+        with self._changing():
+            for name, master in self._masters.items():
+                master.copy_(weights[name])
+        if moments:
+            state = self._optimiser.state_dict()
+            for index, name in enumerate(self._masters):
+                state["state"][index] = {key: moments[f"{key}.{name}"] for key in MOMENTS}
+            self._optimiser.load_state_dict(state)
+        self.reference = {name: kept.to(self.present[name]) for name, kept in reference.items()}
+        self.version = facts["version"]
+
+    @functools.cached_property
+    def _masters(self) -> Tensors:
+        """In fp32, so that no small update is lost. One that already is shares its memory."""
+        return {name: now.detach().float() for name, now in self.present.items()}
+
+    @functools.cached_property
+    def _optimiser(self) -> torch.optim.AdamW:
+        return torch.optim.AdamW(self._masters.values())
+
+    def _clear(self) -> None:
+        self._optimiser.state.clear()
+        self._optimiser.zero_grad()
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """For changes to the masters."""
+        with torch.no_grad():
+            if not self.start:
+                self.start = {name: now.to("cpu", copy=True) for name, now in self.present.items()}
+            yield
+            for name, master in self._masters.items():
+                self.present[name].copy_(master)
+        self._digests.pop(False, None)
