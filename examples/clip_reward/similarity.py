@@ -1,0 +1,40 @@
+"""A reward that scores a whole batch at once."""
+
+from __future__ import annotations
+
+import redraft
+import torch
+import transformers
+from PIL import Image
+
+
+def on_white(picture: Image.Image) -> Image.Image:
+    page = Image.new("RGB", picture.size, "white")
+    page.paste(picture, mask=picture.convert("RGBA"))
+    return page
+
+
+@redraft.component
+class Similarity:
+    batch_size = 32
+
+    def __init__(self, checkpoint: str, setup: redraft.Setup) -> None:
+        try:
+            self.processor = transformers.AutoProcessor.from_pretrained(checkpoint)
+            self.model = transformers.CLIPModel.from_pretrained(checkpoint).to(setup.device)
+        except (OSError, ValueError) as error:
+            raise redraft.BadInput(str(error), option="checkpoint") from error
+
+    @torch.no_grad()
+    def batch(self, items: list[redraft.Item]) -> list[float]:
+        inputs = self.processor(
+            text=[item.input["prompt"] for item in items],
+            images=[on_white(item.input["output"]) for item in items],
+            padding=True,
+            truncation=True,
+            max_length=self.model.config.text_config.max_position_embeddings,
+            split_special_tokens=True,
+            return_tensors="pt",
+        )
+        found = self.model(**inputs.to(self.model.device))
+        return torch.cosine_similarity(found.text_embeds, found.image_embeds).tolist()

@@ -1,0 +1,46 @@
+"""Calls a Python component in the test's own process, since a child spends seconds on imports."""
+
+import tomllib
+
+import redraft
+
+
+def setup(manifest, component, **options):
+    """With the manifest's defaults."""
+    described = tomllib.loads(manifest.read_text())["components"][component]["options"]
+    assert options.keys() <= described.keys()
+    defaults = {name: option.get("default") for name, option in described.items()}
+    return redraft.Setup(defaults | options)
+
+
+class Exchange:
+    """Stands for a redraft.Call or a redraft.Training."""
+
+    def __init__(self, items, sampling, logp_weights=(), kl_weight=None, check_only=False):
+        self.items = items
+        self.sampling = {"temperature": 1.0, "top_p": 1.0, "max_tokens": 6} | sampling
+        self.logp_weights = dict(zip(items, logp_weights, strict=False))
+        self.kl_weight = kl_weight
+        self.wants_kl = kl_weight is not None
+        self.check_only = check_only
+        self._results = {}
+
+    def __iter__(self):
+        return iter(self.items)
+
+    def batches(self, size):
+        return (self.items[first : first + size] for first in range(0, len(self.items), size))
+
+    def emit(self, item, outputs=None):
+        self._results.setdefault(item, outputs)
+
+    def fail(self, item, error):
+        self._results[item] = error
+
+    def weigh(self, item, logp, kl):
+        self._results[item] = {"logp": logp.tolist(), "kl": kl.tolist() if self.wants_kl else []}
+        kl_weights = [self.kl_weight] * len(logp) if self.wants_kl else []
+        return redraft.Weights([self.logp_weights[item]] * len(logp), kl_weights)
+
+    def results(self):
+        return [self._results[item] for item in self.items]

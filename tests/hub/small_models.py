@@ -1,0 +1,191 @@
+"""Small random checkpoints, as transformers and diffusers make them."""
+
+import functools
+import string
+
+import diffusers
+import qwen
+import reference
+import torch
+import transformers
+from tokenizers import pre_tokenizers
+
+CLIP_SIZES = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+CLIP_VISION = CLIP_SIZES | {"image_size": 16, "patch_size": 8}
+CLIP_TEXT = CLIP_SIZES | {"vocab_size": 514, "bos_token_id": 512, "eos_token_id": 513}
+T5 = {"vocab_size": 128, "d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+VIDEO_VAE = {"z_dim": 4, "num_res_blocks": 1, "latents_mean": [0.0] * 4, "latents_std": [1.0] * 4}
+CHATML = (
+    "{{ bos_token }}{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}"
+    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{{ opening }}"
+    "{% endif %}"
+)
+
+
+def vlm(family):
+    processor = reference.tiny_processor(family)
+    return reference.tiny_vlm(processor), processor
+
+
+def text_model():
+    """Its tokenizer and its template each add a first token, and it asks for a penalty."""
+    tokenizer = qwen.tokenizer()
+    tokenizer.bos_token = "<|vision_start|>"
+    tokenizer.add_bos_token = True
+    tokenizer.chat_template = CHATML
+    config = transformers.Qwen2Config(**qwen.TEXT, max_position_embeddings=128)
+    model = reference.randomised(transformers.Qwen2ForCausalLM(config))
+    model.generation_config.repetition_penalty = 5.0
+    return model, tokenizer
+
+
+def clip_tokenizer():
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
+    words = [*letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
+    vocabulary = {word: index for index, word in enumerate(words)}
+    return transformers.CLIPTokenizer(vocabulary, [], model_max_length=77)
+
+
+def clip_pictures():
+    return transformers.CLIPImageProcessor(size={"shortest_edge": 16}, crop_size=16)
+
+
+def clip_config():
+    return transformers.CLIPConfig(
+        text_config=CLIP_TEXT, vision_config=CLIP_VISION, projection_dim=8
+    )
+
+
+def clip():
+    processor = transformers.CLIPProcessor(clip_pictures(), clip_tokenizer())
+    return transformers.CLIPModel(clip_config()), processor
+
+
+def t5_tokenizer():
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters]
+    return transformers.T5Tokenizer([(piece, -1.0) for piece in pieces], extra_ids=0)
+
+
+def picture_vae(**more):
+    return diffusers.AutoencoderKL(
+        block_out_channels=[4, 4],
+        down_block_types=["DownEncoderBlock2D"] * 2,
+        up_block_types=["UpDecoderBlock2D"] * 2,
+        norm_num_groups=2,
+        mid_block_add_attention=False,
+        **more,
+    )
+
+
+def qwen_edit(kind="QwenImageEditPipeline"):
+    """The pipeline scales every input to a megapixel, so the VAE is narrow and shrinks it much."""
+    model, processor = vlm("qwen2_5_vl")
+    pipeline = getattr(diffusers, kind)(
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
+        vae=diffusers.AutoencoderKLQwenImage(
+            base_dim=2, dim_mult=[1, 1, 1, 2, 2], temperal_downsample=[False] * 4, **VIDEO_VAE
+        ),
+        text_encoder=model,
+        tokenizer=processor.tokenizer,
+        processor=processor,
+        transformer=diffusers.QwenImageTransformer2DModel(
+            in_channels=16,
+            out_channels=4,
+            num_layers=1,
+            attention_head_dim=16,
+            num_attention_heads=1,
+            joint_attention_dim=64,
+            axes_dims_rope=(8, 4, 4),
+        ),
+    )
+    return [pipeline]
+
+
+def kontext():
+    pipeline = diffusers.FluxKontextPipeline(
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
+        vae=picture_vae(latent_channels=1, shift_factor=0.1),
+        text_encoder=transformers.CLIPTextModel(transformers.CLIPTextConfig(**CLIP_TEXT)),
+        tokenizer=clip_tokenizer(),
+        text_encoder_2=transformers.T5EncoderModel(transformers.T5Config(**T5)),
+        tokenizer_2=t5_tokenizer(),
+        transformer=diffusers.FluxTransformer2DModel(
+            in_channels=4,
+            num_layers=1,
+            num_single_layers=1,
+            attention_head_dim=16,
+            num_attention_heads=1,
+            joint_attention_dim=16,
+            pooled_projection_dim=16,
+            guidance_embeds=True,
+            axes_dims_rope=(4, 4, 8),
+        ),
+    )
+    return [pipeline]
+
+
+def stable_diffusion(kind="StableDiffusionPipeline", channels=4, objects_to_all=False):
+    checker = None
+    if objects_to_all:
+        checker = diffusers.pipelines.stable_diffusion.StableDiffusionSafetyChecker(clip_config())
+        torch.nn.init.constant_(checker.concept_embeds_weights, -2)
+    pipeline = getattr(diffusers, kind)(
+        vae=picture_vae(),
+        text_encoder=transformers.CLIPTextModel(transformers.CLIPTextConfig(**CLIP_TEXT)),
+        tokenizer=clip_tokenizer(),
+        unet=diffusers.UNet2DConditionModel(
+            sample_size=8,
+            in_channels=channels,
+            block_out_channels=[8],
+            down_block_types=["CrossAttnDownBlock2D"],
+            up_block_types=["CrossAttnUpBlock2D"],
+            layers_per_block=1,
+            norm_num_groups=2,
+            attention_head_dim=2,
+            cross_attention_dim=16,
+        ),
+        scheduler=diffusers.DDIMScheduler(steps_offset=1, clip_sample=False),
+        safety_checker=checker,
+        feature_extractor=clip_pictures(),
+        requires_safety_checker=False,
+    )
+    return [pipeline]
+
+
+def wan():
+    pipeline = diffusers.WanImageToVideoPipeline(
+        tokenizer=t5_tokenizer(),
+        text_encoder=transformers.UMT5EncoderModel(transformers.UMT5Config(**T5)),
+        vae=diffusers.AutoencoderKLWan(base_dim=2, dim_mult=[1, 1, 1, 1], **VIDEO_VAE),
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
+        transformer=diffusers.WanTransformer3DModel(
+            num_attention_heads=1,
+            attention_head_dim=12,
+            in_channels=12,
+            out_channels=4,
+            text_dim=16,
+            freq_dim=16,
+            ffn_dim=16,
+            num_layers=1,
+        ),
+    )
+    return [pipeline]
+
+
+MAKERS = {family: functools.partial(vlm, family) for family in reference.FAMILIES} | {
+    "text": text_model,
+    "clip": clip,
+    "qwen_edit": qwen_edit,
+    "qwen_edit_plus": lambda: qwen_edit("QwenImageEditPlusPipeline"),
+    "kontext": kontext,
+    "sd": stable_diffusion,
+    "sd_inpaint": lambda: stable_diffusion("StableDiffusionInpaintPipeline", 9),
+    "sd_checked": lambda: stable_diffusion(objects_to_all=True),
+    "pix2pix": lambda: stable_diffusion("StableDiffusionInstructPix2PixPipeline", 8),
+    "wan": wan,
+}

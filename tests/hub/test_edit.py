@@ -1,0 +1,141 @@
+"""diffusers/edit, against diffusers itself."""
+
+import diffusers
+import numpy as np
+import pytest
+import redraft
+import torch
+from driver import noise
+from edit import Edit
+from harness import ROOT
+from in_process import setup
+from pictures import flattened, white_where_marked
+from PIL import Image
+
+SEED = 2**64 - 3
+PICTURE = noise(32, 32)
+MASK = Image.fromarray(np.tri(32, dtype=bool)).convert("RGB")
+SIZE = {"width": 32, "height": 32}
+
+
+def editor(checkpoint, **options):
+    manifest = ROOT / "manifests/diffusers.toml"
+    made = setup(manifest, "edit", checkpoint=str(checkpoint), **{"steps": 2} | options)
+    model = Edit(made)
+    named = {name: made.options[name] for name in ("mask_edits", "width", "height")}
+    return lambda *images, mask=None: model("a fox", list(images), mask, SEED, **named)
+
+
+def directly(kind, checkpoint, **arguments):
+    pipeline = getattr(diffusers, kind).from_pretrained(checkpoint)
+    generator = torch.Generator().manual_seed(SEED)
+    torch.manual_seed(SEED)
+    return pipeline(
+        prompt="a fox", num_inference_steps=2, generator=generator, output_type="pil", **arguments
+    )
+
+
+def test_one_checkpoint_draws_edits_and_inpaints(saved):
+    edit = editor(saved("sd"), guidance=3.0, arguments={"strength": 0.6}, **SIZE)
+    edited = {"image": PICTURE, "strength": 0.6}
+    for ours, kind, arguments in [
+        (edit(), "", SIZE),
+        (edit(PICTURE), "Img2Img", edited),
+        (edit(PICTURE, mask=MASK), "Inpaint", edited | SIZE | {"mask_image": MASK}),
+    ]:
+        theirs = directly(
+            f"StableDiffusion{kind}Pipeline", saved("sd"), guidance_scale=3.0, **arguments
+        )
+        assert ours == {"image": theirs.images[0]}
+    assert edit(noise(64, 48))["image"].size == (32, 32)
+
+
+@pytest.mark.parametrize("images", [[], [PICTURE]])
+def test_kontext_keeps_the_size_asked_for(saved, images):
+    ours = editor(saved("kontext"), arguments={"_auto_resize": False}, **SIZE)(*images)
+    arguments = SIZE | {"max_area": 1024, "_auto_resize": False, "image": next(iter(images), None)}
+    assert ours["image"] == directly("FluxKontextPipeline", saved("kontext"), **arguments).images[0]
+    assert ours["image"].size == (32, 32)
+
+
+def test_qwen_edit_draws_a_first_picture_with_its_sibling(saved):
+    ours = editor(saved("qwen_edit"), guidance=2.0, **SIZE)()
+    arguments = SIZE | {"true_cfg_scale": 2.0, "negative_prompt": " "}
+    assert ours["image"] == directly("QwenImagePipeline", saved("qwen_edit"), **arguments).images[0]
+
+
+@pytest.mark.skipif(
+    not hasattr(diffusers, "QwenImageEditPlusPipeline"), reason="needs diffusers 0.36"
+)
+def test_qwen_edit_plus_takes_several_pictures(saved):
+    images = [PICTURE, noise(40, 32, seed=1)]
+    ours = editor(saved("qwen_edit_plus"), guidance=1.0, **SIZE)(*images)
+    theirs = directly("QwenImageEditPlusPipeline", saved("qwen_edit_plus"), image=images, **SIZE)
+    assert ours["image"] == theirs.images[0]
+
+
+def test_a_video_gives_frames(saved, monkeypatch):
+    # In diffusers 0.35 this needs ftfy, and it would not change our prompt.
+    monkeypatch.setattr("diffusers.pipelines.wan.pipeline_wan_i2v.basic_clean", str)
+    ours = editor(saved("wan"), arguments={"num_frames": 5}, **SIZE)(PICTURE)
+    theirs = directly("WanImageToVideoPipeline", saved("wan"), image=PICTURE, num_frames=5, **SIZE)
+    assert ours == {"frames": theirs.frames[0], "image": theirs.frames[0][4]}
+
+
+def test_a_withheld_picture_is_a_refusal(saved, monkeypatch):
+    # In diffusers 0.35 the checker lacks this, which transformers 5 needs to load it.
+    checker = diffusers.pipelines.stable_diffusion.StableDiffusionSafetyChecker
+    monkeypatch.setattr(checker, "all_tied_weights_keys", {}, raising=False)
+    with pytest.raises(redraft.Refused, match="safety checker"):
+        editor(saved("sd_checked"))()
+
+
+@pytest.mark.parametrize(
+    ("name", "images", "mask", "words"),
+    [
+        ("pix2pix", [], None, "need a picture"),
+        ("pix2pix", [PICTURE], MASK, "takes no mask"),
+        ("pix2pix", [PICTURE] * 2, None, "takes one picture, and was given 2"),
+        ("sd_inpaint", [PICTURE], None, "needs a picture and a `mask`"),
+        ("sd", [], MASK, "no picture for it"),
+        ("sd", [noise(16, 16)], MASK, "the mask is 32x32"),
+        ("sd", [PICTURE], Image.new("RGB", (32, 32)), "no part of the mask is white"),
+        ("sd", [PICTURE], Image.new("RGBA", (32, 32)), "part of the mask is transparent"),
+    ],
+)
+def test_pictures_that_a_pipeline_cannot_take(saved, name, images, mask, words):
+    with pytest.raises(redraft.BadInput, match=words):
+        editor(saved(name))(*images, mask=mask)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"arguments": {"strenght": 0.5}}, "did you mean 'strength'"),
+        ({"arguments": {"num_inference_steps": 3}}, "already set"),
+        ({"arguments": {"output_type": "np"}}, "already set"),
+        ({"width": 32}, "both"),
+        ({"device": "gpu"}, "'gpu'"),
+    ],
+)
+def test_a_bad_option_is_named(saved, options, words):
+    with pytest.raises(redraft.BadInput, match=words) as caught:
+        editor(saved("sd"), **options)
+    assert [caught.value.option] == list(options)
+
+
+def test_a_folder_with_no_pipeline_is_refused(saved):
+    with pytest.raises(redraft.BadInput, match="model_index.json"):
+        editor(saved("clip"))
+
+
+def test_masks_and_transparency():
+    def row(*pixels):
+        return Image.fromarray(np.array([pixels], np.uint8))
+
+    greys = row([127] * 3, [128] * 3)
+    assert white_where_marked(greys, (2, 1), "white").tobytes() == b"\x00\xff"
+    assert white_where_marked(greys, (2, 1), "black").tobytes() == b"\xff\x00"
+    holed = row([9, 9, 9, 0], [9, 9, 9, 255])
+    assert white_where_marked(holed, (2, 1), "transparent").tobytes() == b"\xff\x00"
+    assert flattened(holed) == row([255] * 3, [9] * 3)
