@@ -66,6 +66,45 @@ def clip():
     return transformers.CLIPModel(clip_config()), processor
 
 
+def other_family(kind):
+    """Two that vlm/chat lacks. Gemma 3 has token types and a sliding window."""
+    tokenizer = transformers.Qwen2Tokenizer(
+        qwen.tokenizer().get_vocab(),
+        [],
+        extra_special_tokens={
+            "image_token": "<|image_pad|>",
+            "boi_token": "<|vision_start|>",
+            "eoi_token": "<|vision_end|>",
+        },
+    )
+    tokenizer.add_special_tokens({"additional_special_tokens": qwen.SPECIALS})
+    text = qwen.TEXT | {"head_dim": 16}
+    ids = {"image_token_index": tokenizer.image_token_id, "vision_config": CLIP_VISION}
+    span = "<|vision_start|><|image_pad|><|vision_end|>"
+    if kind == "gemma3":
+        config = transformers.Gemma3Config(
+            text_config=text | {"sliding_window": 8}, mm_tokens_per_image=4, **ids
+        )
+        processor = transformers.Gemma3Processor(
+            transformers.Gemma3ImageProcessor(size={"width": 16, "height": 16}),
+            tokenizer,
+            chat_template=qwen.INSTRUCT_TEMPLATE.replace(span, "<|vision_start|>"),
+            image_seq_length=4,
+        )
+    else:
+        config = transformers.LlavaConfig(text_config=text, vision_feature_layer=-1, **ids)
+        processor = transformers.LlavaProcessor(
+            clip_pictures(),
+            tokenizer,
+            patch_size=8,
+            num_additional_image_tokens=1,
+            vision_feature_select_strategy="default",
+            chat_template=qwen.INSTRUCT_TEMPLATE,
+        )
+    model = transformers.AutoModelForImageTextToText.from_config(config)
+    return reference.randomised(model), processor
+
+
 def t5_tokenizer():
     pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters]
     return transformers.T5Tokenizer([(piece, -1.0) for piece in pieces], extra_ids=0)
@@ -179,6 +218,8 @@ def wan():
 
 MAKERS = {family: functools.partial(vlm, family) for family in reference.FAMILIES} | {
     "text": text_model,
+    "gemma3": lambda: other_family("gemma3"),
+    "llava": lambda: other_family("llava"),
     "clip": clip,
     "qwen_edit": qwen_edit,
     "qwen_edit_plus": lambda: qwen_edit("QwenImageEditPlusPipeline"),

@@ -140,6 +140,24 @@ def test_a_batch_is_drawn_as_each_reply_is_scored_alone(saved, family):
         assert alone["rollout"]["tokens"] == tokens
 
 
+@pytest.mark.parametrize("family", ["gemma3", "llava"])
+def test_another_family_scores_what_it_drew_and_learns(saved, family):
+    chat = open_chat(saved(family), lora=LORA)
+    conversations = [PICTURED, TWO_PICTURES, SPELT, PLAIN, [user("Hm")]]
+    rollouts = [one["rollout"] for one in sample(chat, conversations, {"temperature": 0.7})]
+    examples = [
+        {"input": {"messages": messages}, "rollout": rollout}
+        for messages, rollout in zip(conversations, rollouts, strict=True)
+    ]
+    before = train(chat, examples, range(5), [-1.0] * 5)
+    chat.step(UPDATE)
+    after = train(chat, examples, range(5))
+    for rollout, first, second in zip(rollouts, before, after, strict=True):
+        np.testing.assert_allclose(first["logp"], rollout["logp"], atol=1e-4)
+        assert sum(second["logp"]) > sum(first["logp"])
+    assert not any("vision" in name for name in chat.gradients())
+
+
 def test_no_placeholder_or_spare_row_is_drawn(saved):
     chat = open_chat(saved("smolvlm"), sampling_batch=64)
     end = reference.tiny_processor("smolvlm").tokenizer.convert_tokens_to_ids("<end_of_utterance>")

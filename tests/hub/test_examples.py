@@ -17,7 +17,7 @@ import transformers
 from authoring import conformance
 from demands import Demand, from_lists, from_prompt
 from driver import noise, user
-from harness import BUILD, ROOT
+from harness import BUILD, EVAL, ROOT
 from in_process import setup
 from PIL import Image
 from similarity import Similarity
@@ -25,6 +25,11 @@ from verifier import Verifier, chance_of, remedy
 
 DETECTOR = "facebook/detr-resnet-50"
 CLASSES = ["cat", "dog", "hot dog", "orange", "person", "bus", "mouse", "teddy bear", "bear"]
+
+# `plugin test` starts Python three or four times, and each start imports transformers.
+slow = pytest.mark.skipif(
+    "REDRAFT_SLOW_TESTS" not in os.environ, reason="REDRAFT_SLOW_TESTS is unset"
+)
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +52,7 @@ def assert_conforms(workspace, source, replacements=(), examples=None):
     return report
 
 
+@slow
 def test_clip_conforms(workspace, saved):
     small = [("openai/clip-vit-base-patch32", saved("clip"))]
     assert_conforms(workspace, ROOT / "examples/clip_reward", small)
@@ -56,6 +62,7 @@ def test_the_verifier_conforms(workspace, detector):
     assert_conforms(workspace, ROOT / "examples/object_verifier")
 
 
+@slow
 def test_the_interleaved_model_conforms(workspace, saved):
     small = [
         ("Qwen/Qwen3-VL-4B-Instruct", saved("qwen3_vl")),
@@ -67,6 +74,7 @@ def test_the_interleaved_model_conforms(workspace, saved):
     assert_conforms(workspace, ROOT / "examples/interleaved", small)
 
 
+@slow
 def test_transformers_chat_conforms(workspace, saved):
     examples = f"""format = 1
 [[examples]]
@@ -77,6 +85,7 @@ in.messages = [{{ role = "user", content = ["Which way?"] }}]
     assert "policy" in assert_conforms(workspace, folder, examples=examples).rules("pass")
 
 
+@slow
 def test_diffusers_edit_conforms(workspace, saved):
     examples = f"""format = 1
 [[examples]]
@@ -84,6 +93,47 @@ options = {{ checkpoint = "{saved("sd")}", steps = 2, width = 16, height = 16 }}
 in.instruction = "a fox"
 """
     assert_conforms(workspace, BUILD / "lib/redraft/plugins/diffusers", examples=examples)
+
+
+@slow
+def test_both_editors_draw_and_then_edit_in_a_loop(workspace, saved, detector):
+    config = f"""
+[models.artist]
+use = "interleaved/chat"
+thinker = "{saved("qwen3_vl")}"
+painter = "{saved("kontext")}"
+max_tokens = 4
+arguments = {{ num_inference_steps = 2, max_area = 256, _auto_resize = false }}
+
+[models.thinking]
+use = "prompted/editor"
+backend = "artist"
+
+[models.plain]
+use = "diffusers/edit"
+checkpoint = "{saved("sd")}"
+steps = 2
+
+[models.verifier]
+use = "objects/verifier"
+size = 64
+
+[graphs.attempt]
+draw.model = "plain"
+again = {{ model = "thinking", in.images = "draw.image" }}
+check = {{ model = "verifier", in.output = "again.image" }}
+out = {{ image = "again.image", passed = "check.verdict", edit = "check.edit" }}
+
+[graphs.loop.refine]
+graph = "attempt"
+in.instruction = "item.prompt"
+repeat = {{ max = 3, until = "passed", carry = {{ instruction = "edit", images = "image" }} }}
+{EVAL}graph = "loop"
+metrics.rounds = "refine.rounds"
+"""
+    config = workspace.config(config, [{"prompt": "two cats"}])
+    run = workspace.run(config, "--plugin-path", ROOT / "examples", "--set", "threads=1")
+    assert run.metrics()["rounds"]["mean"] == 3
 
 
 def test_clip_gives_the_cosine_behind_its_logits(saved):
@@ -161,7 +211,7 @@ def test_the_verifier_on_a_photograph(detector):
     file = Path(os.environ.get("REDRAFT_TEST_DATA", "."), "chelsea.png")
     if not file.exists():
         pytest.skip("REDRAFT_TEST_DATA does not name a folder with scikit-image's chelsea.png")
-    verifier = Verifier(detector, 320, redraft.Setup({}))
+    verifier = Verifier(detector, 800, redraft.Setup({}))
     right, wrong = (
         verifier(prompt, Image.open(file), None, None, 0.9) for prompt in ("one cat", "three cats")
     )
