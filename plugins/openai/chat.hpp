@@ -67,7 +67,8 @@ class Chat final : public Api {
     rd::Record outputs{
         {"content", rd::List{thoughts(message) + text(message["content"])}},
         {"finish", finish == "length" ? "length" : "stop"}};
-    if (const rd::List& places = http::list_of(choice["logprobs"]["content"]); !places.empty()) {
+    const rd::List& places = http::list_of(http::field_of(choice["logprobs"], "content"));
+    if (!places.empty()) {
       outputs.set("logprobs", logprobs(places));
     }
     return outputs;

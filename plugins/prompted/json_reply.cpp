@@ -122,7 +122,20 @@ bool skip_thought(std::string_view& reply, ReplyParts& parts) {
   return false;
 }
 
-/// Moves past the object that `reply` starts with, if it does and the object has one of `keys`.
+/// Whether an answer within the object is the whole reply's, rather than one part's.
+bool is_wrapper(const rd::Record& object) {
+  const auto count = [&](rd_kind kind) {
+    return std::ranges::count_if(object, [&](const auto& it) { return it.second.kind() == kind; });
+  };
+  return count(RD_RECORD) == 1 && count(RD_TEXT) + 1 == std::ssize(object);
+}
+
+bool only_shows_the_format(const rd::Record& object) {
+  return std::ranges::any_of(
+      object, [](const rd::Record::Field& field) { return field.second == rd::Value("..."); });
+}
+
+/// Moves past the object that `reply` starts with, if it does, unless the answer may lie within.
 bool take_answer(std::string_view& reply, const std::vector<std::string>& keys, ReplyParts& parts) {
   if (!starts_object(reply)) {
     return false;
@@ -130,16 +143,21 @@ bool take_answer(std::string_view& reply, const std::vector<std::string>& keys, 
   std::string_view after = reply;
   const std::string json = take_object(after);
   const std::optional<rd::Record> object = parse_object(json);
-  for (const std::string& key : keys) {
-    parts.broken |= !object && mentions(json, key);
-    if (object && object->find(key) != nullptr) {
-      parts.objects.push_back({*object, reply.substr(0, reply.size() - after.size())});
-      parts.prose += '\n';
-      reply = after;
-      return true;
-    }
+  if (!object) {
+    parts.broken |= std::ranges::any_of(keys, [&](const auto& key) { return mentions(json, key); });
+    return false;
   }
-  return false;
+  const bool answers =
+      std::ranges::any_of(keys, [&](const auto& key) { return object->find(key) != nullptr; });
+  if (!answers && is_wrapper(*object)) {
+    return false;
+  }
+  if (answers && !only_shows_the_format(*object)) {
+    parts.objects.push_back({*object, reply.substr(0, reply.size() - after.size())});
+  }
+  parts.prose += '\n';
+  reply = after;
+  return true;
 }
 
 }  // namespace

@@ -52,8 +52,9 @@ constexpr const char* labelled_score = R"((?|
       %LABEL %ASSIGNED
   | ^ (?: %MARKS [-\#] ){0,4} %MARKS %DIMENSION %ASSIGNED %ENDS ))";
 
-/// It may be the score of one part, so it counts only when the reply states no other.
+/// It may be the score of one part, so it counts only when the reply has no other such label.
 constexpr const char* qualified_score = R"(
+    ^ (?: %MARKS [-\#] ){0,4} %MARKS (?: [\w-]+ [\h_] ){1,5}
     (?<! max\h | max_ | maximum\h | min\h | min_ | minimum\h | highest\h | lowest\h | possible\h
        | perfect\h | confidence\h | confidence_ | example\h | previous\h )
     %LABEL (?= %MARKS (?: : | ： ) ) %ASSIGNED)";
@@ -103,6 +104,12 @@ bool is_hedged(std::string_view prose, std::string_view statement) {
          second_thought.occurs_in(after);
 }
 
+/// As in "Score: 5 would need a cat", which is about the scale.
+bool is_about_the_scale(std::string_view prose, std::string_view statement) {
+  static const Pattern verb(R"(\A \h+ (?: would | needs | requires | means | if | unless ) \b)");
+  return verb.occurs_in(prose.substr(statement.data() - prose.data() + statement.size(), 20));
+}
+
 std::string without_fences(std::string_view prose) {
   static const Pattern fence("```[a-z]*");
   std::string text;
@@ -144,7 +151,8 @@ Score ScoreReader::read(std::string_view reply) const {
   for (const ReplyObject& object : parts.objects) {
     std::ranges::copy(in_object(object.fields), std::back_inserter(scores));
   }
-  if (scores.empty()) {
+  static const Pattern label(expand("%LABEL %MARKS (?: : | ： )"));
+  if (scores.empty() && label.find_all(prose).size() == 1) {
     for (const Pattern::Groups& match : qualified_.find_all(prose)) {
       scores.push_back(value_of(match));
     }
@@ -209,7 +217,8 @@ std::vector<double> ScoreReader::in_prose(std::string_view prose) const {
   std::vector<double> scores;
   for (const Pattern* form : {&final_, &labelled_, &lone_score(), &awarded_score()}) {
     for (const Pattern::Groups& match : form->find_all(prose)) {
-      if (form != &awarded_score() || !is_hedged(prose, match[whole_match])) {
+      const auto is_no_score = form == &awarded_score() ? is_hedged : is_about_the_scale;
+      if (!is_no_score(prose, match[whole_match])) {
         scores.push_back(value_of(match));
       }
     }

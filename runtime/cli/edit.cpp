@@ -91,7 +91,8 @@ ExitStatus edit(const Words& words) {
       loop.around(load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
 
   const std::string request = request_json(arguments->operand(1), arguments->all("image"));
-  const std::string hash = digest(request + to_json(config.value())).substr(0, 8);
+  const std::string hash =
+      digest(request + to_json(EditLoop::identity(config, catalog))).substr(0, 8);
   const fs::path folder = arguments->one("out").value_or("runs/edit-" + hash);
   const fs::path request_file = folder / "request.json";
   boost::scope::scope_fail leave_nothing(

@@ -115,8 +115,8 @@ void merge(Setting& base, Setting winner) {
 }
 
 void assign(Setting& root, const std::string& assignment) {
-  const Location where{"--set " + assignment};
   const size_t equals = assignment.find('=');
+  const Location where{"--set " + assignment.substr(0, equals)};  // The value may be a secret.
   if (equals == std::string::npos || equals == 0) {
     throw UsageError(where, "expected key=value, as in --set seed=1");
   }

@@ -38,15 +38,13 @@ class Caller::Bookkeeper final : public Supervisor {
     return caller_.meter_.admits(in_flight);
   }
 
-  void settle(const Request& request, const Result& result) override {
+  void settle(const Request& request, Result& result) override {
+    const Value usage = result.output["usage"];
     if (result.ok() && !keys_[request.tag].empty()) {
-      Result checked = result;
-      check_outputs(caller_.instance_, checked);
-      caller_.books_.cache->keep(keys_[request.tag], checked.output);
+      check_outputs(caller_.instance_, result);
+      result.output = caller_.books_.cache->keep(keys_[request.tag], std::move(result.output));
     }
-    if (result.status != RD_TRY_AGAIN && !ends_the_run(result.status)) {
-      caller_.meter_.count(result);
-    }
+    caller_.meter_.count(usage, result.ok());
   }
 
  private:

@@ -42,26 +42,25 @@ bool Meter::admits(size_t in_flight) const {
 bool Meter::can_afford(size_t calls) const {
   constexpr double rounding = 1e-9;
   const Usage used = log_.total(spec_.name);
-  const double mean = used.calls > 0 ? used.cost / static_cast<double>(used.calls) : 0;
-  const double each = std::max({dearest_call_.load(), mean, spec_.price.call});
+  const double each = std::max(used.dearest_call, spec_.price.call);
   const bool price_is_known = used.cost > 0 || !spec_.price.counts_tokens();
   const double left = *spec_.max_cost - used.cost;
   return price_is_known ? static_cast<double>(calls) * each <= left + rounding
                         : calls == 1 && left > each;
 }
 
-void Meter::count(const Result& result) {
+void Meter::count(const Value& reported, bool succeeded) {
   constexpr double million = 1e6;
   const Price& price = spec_.price;
-  const Value& reported = result.output["usage"];
+
   Usage usage{1, 0, tokens(reported, "input_tokens"), tokens(reported, "output_tokens")};
   usage.cost = static_cast<double>(usage.input_tokens) * price.input / million +
                static_cast<double>(usage.output_tokens) * price.output / million +
-               (result.ok() ? price.call : 0);
-  dearest_call_ = std::max(dearest_call_.load(), usage.cost);
+               (succeeded || !reported.is_null() ? price.call : 0);
+  usage.dearest_call = usage.cost;
   log_.add(spec_.name, usage, spec_.component().remote);
 
-  const bool uncounted = result.ok() && usage.input_tokens + usage.output_tokens == 0;
+  const bool uncounted = succeeded && usage.input_tokens + usage.output_tokens == 0;
   if (uncounted && price.counts_tokens() && !warned_.exchange(true)) {
     console::warn(
         fmt::format(

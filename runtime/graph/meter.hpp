@@ -4,7 +4,6 @@
 #include <atomic>
 
 #include "graph/model_spec.hpp"
-#include "plugins/exchange.hpp"
 #include "store/usage.hpp"
 
 namespace redraft {
@@ -18,7 +17,8 @@ class Meter {
   /// never allow one.
   bool admits(size_t in_flight) const;
 
-  void count(const Result& result);
+  /// `reported` is the call's output `usage`. One that failed was billed only if it has that.
+  void count(const Value& reported, bool succeeded);
   void count_hits(int64_t hits);
 
  private:
@@ -26,7 +26,7 @@ class Meter {
 
   const ModelSpec& spec_;
   UsageLog& log_;
-  std::atomic<double> dearest_call_{0};
+
   std::atomic<bool> warned_{false};
 };
 

@@ -30,4 +30,17 @@ Record essentials(const std::vector<Option>& options, const Record& values) {
   return kept;
 }
 
+Value essentials_of(const Choice& choice) {
+  Record kept;
+  for (const char* key : {"use", "backend", "sampling", "reasks", "structured", "background"}) {
+    if (const Setting* setting = choice.table.find(key)) {
+      kept.set(key, setting->value());
+    }
+  }
+  for (const auto& [name, value] : essentials(choice.component->options, choice.options)) {
+    kept.set(name, value);
+  }
+  return kept;
+}
+
 }  // namespace redraft

@@ -38,8 +38,8 @@ class Supervisor {
   /// Whether the plugin may have another item now. With none in flight, it must allow or throw.
   virtual bool admits(size_t in_flight) = 0;
 
-  /// Sees each result the moment that it is emitted.
-  virtual void settle(const Request& request, const Result& result) = 0;
+  /// Sees each result the moment that it is emitted, and may change it.
+  virtual void settle(const Request& request, Result& result) = 0;
 };
 
 struct CallMode {

@@ -64,7 +64,7 @@ Option parse_option(const Setting& table) {
        "rollout_default",
        "operational"});
   Option option{table.name, table.at("type").text(), table.text_or("help", "")};
-  if (!option.is_path()) {
+  if (!option.is_path() && option.type != "url" && option.type != "variable") {
     parse_type(table.at("type"));
   }
   option.required = table.boolean_or("required", false);
@@ -121,6 +121,37 @@ Record fixed_keys_value(const Option& option, const Setting& setting) {
             "'{}' needs exactly one of the keys {}", setting.name, fmt::join(option.one_of, ", ")));
   }
   return record;
+}
+
+// People paste keys into the next two, and a run stores its config. Their messages repeat nothing.
+
+Value url_value(const Setting& setting) {
+  const std::string& url = setting.text();
+  const size_t scheme_end = url.find("://");
+  const size_t host = scheme_end == std::string::npos ? 0 : scheme_end + 3;
+  if (url.find_first_of("?#") != std::string::npos || url.find('@') < url.find('/', host)) {
+    setting.fail(
+        fmt::format(
+            "'{}' cannot have a password or a query in it; a key belongs in an environment "
+            "variable",
+            setting.name));
+  }
+  return url;
+}
+
+Value variable_value(const Setting& setting) {
+  const std::string& name = setting.text();
+  const auto is_capital = [](unsigned char letter) {
+    return std::isupper(letter) != 0 || std::isdigit(letter) != 0 || letter == '_';
+  };
+  if (!std::ranges::all_of(name, is_capital) && std::getenv(name.c_str()) == nullptr) {
+    setting.fail(
+        fmt::format(
+            "'{}' takes the name of an environment variable, such as MY_API_KEY, and never the key "
+            "itself; no variable has the name that it gives",
+            setting.name));
+  }
+  return name;
 }
 
 Value record_value(const Option& option, const Setting& setting) {
@@ -199,6 +230,9 @@ std::vector<Option> parse_options(const Setting& table) {
 }
 
 Value option_value(const Option& option, const Setting& setting) {
+  if (option.type == "url" || option.type == "variable") {
+    return option.type == "url" ? url_value(setting) : variable_value(setting);
+  }
   return option.is_path() ? path_value(option, setting)
                           : typed_value(option, Type(option.type), setting);
 }

@@ -6,6 +6,7 @@
 #include "config/load.hpp"
 #include "config/toml.hpp"
 #include "graph/model_spec.hpp"
+#include "plugins/essentials.hpp"
 #include "values/json.hpp"
 
 namespace redraft {
@@ -86,6 +87,14 @@ Setting EditLoop::around(Setting config, const Catalog& catalog) const {
   });
   merge(config, std::move(own));
   return config;
+}
+
+Value EditLoop::identity(const Setting& config, const Catalog& catalog) {
+  List parts{config.integer_or("seed", 0, 0, INT64_MAX), config.at("graphs").value()};
+  for (const Setting& model : config.at("models").entries()) {
+    parts.push_back(essentials_of(catalog.choose(model)));
+  }
+  return parts;
 }
 
 void EditLoop::read_request_from(const std::filesystem::path& file, Setting& config) {

@@ -18,6 +18,9 @@ struct EditLoop {
   /// "round[N].draw" and "round[N].check", and its data is yet to be given by `read_request_from`.
   Setting around(Setting config, const Catalog& catalog) const;
 
+  /// All that the results depend on, besides the request, in a config that `around` has made.
+  static Value identity(const Setting& config, const Catalog& catalog);
+
   /// `file` is a JSON list with one {prompt, images}.
   static void read_request_from(const std::filesystem::path& file, Setting& config);
 };

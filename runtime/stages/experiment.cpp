@@ -45,20 +45,6 @@ Value with_defaults(const Choice& choice) {
   return table;
 }
 
-/// The runtime's own keys that bear on results, and the essential options.
-Value essentials_of(const Choice& choice) {
-  Record kept;
-  for (const char* key : {"use", "backend", "sampling", "reasks", "structured", "background"}) {
-    if (const Setting* setting = choice.table.find(key)) {
-      kept.set(key, setting->value());
-    }
-  }
-  for (const auto& [name, value] : essentials(choice.component->options, choice.options)) {
-    kept.set(name, value);
-  }
-  return kept;
-}
-
 Record describe(const Manifest& plugin) {
   Record record{{"version", plugin.version}, {"digest", plugin_digest(plugin)}};
   if (plugin.installed && !plugin.installed->signer.empty()) {

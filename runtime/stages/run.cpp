@@ -87,6 +87,7 @@ Run::Run(Experiment& experiment, const RunOptions& options)
     }
     stage->check();  // Again, now that the data's fields are known.
     stage->warn_of_unseen_pictures();
+    stage->warn_of_bypassed_nodes();
   }
 
   Record identity = experiment.identity();

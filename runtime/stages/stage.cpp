@@ -52,6 +52,20 @@ std::vector<Stage::Source> parse_sources(const Setting& stage, std::deque<Datase
   return sources;
 }
 
+/// A model node with an output called `port`, on which `node` depends; null when there is none.
+const Node* upstream_giver(const Graph& graph, const Node& node, const std::string& port) {
+  const Node* giver = nullptr;
+  node.for_each_reference([&](const Reference& reference) {
+    if (giver == nullptr && reference.kind == Reference::Kind::node) {
+      const Node& earlier = graph.nodes[reference.node];
+      const bool gives = earlier.model != nullptr &&
+                         find_named(earlier.model->component().outputs, port) != nullptr;
+      giver = gives ? &earlier : upstream_giver(graph, earlier, port);
+    }
+  });
+  return giver;
+}
+
 /// Whatever fields the source salvaged still say which group the failure counts in.
 LaneResult result_of_failed(const Item& item, std::span<const Reference> wanted) {
   LaneResult result{{}, item.failure};
@@ -94,6 +108,29 @@ void Stage::warn_of_unseen_pictures() const {
               R"({0}: no node reads the pictures in item.{1}; to show them, bind in = {{ images = "item.{1}" }})",
               name(),
               pictures.front().name));
+    }
+  }
+}
+
+void Stage::warn_of_bypassed_nodes() const {
+  const auto is_in_the_data = [this](const std::string& field) {
+    return std::ranges::any_of(sources_, [&](const Source& source) {
+      return find_named(source.dataset->fields().known, field) != nullptr;
+    });
+  };
+  for (const Node& node : graph_->nodes) {
+    for (const Input& input : node.inputs) {
+      const std::string& port = input.port.name;
+      const Node* giver = input.implicit ? upstream_giver(*graph_, node, port) : nullptr;
+      if (giver != nullptr && is_in_the_data(port)) {
+        console::warn(
+            fmt::format(
+                R"({0}: '{1}' takes item.{2}, not {3}.{2}; to choose, bind in = {{ {2} = "{3}.{2}" }})",
+                name(),
+                node.name,
+                port,
+                giver->name));
+      }
     }
   }
 }

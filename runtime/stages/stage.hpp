@@ -48,6 +48,9 @@ class Stage {
   /// `images` is optional everywhere, so a column of another name would be left out in silence.
   void warn_of_unseen_pictures() const;
 
+  /// An unbound `trace` takes the item's, which may be the answer, rather than the thinker's.
+  void warn_of_bypassed_nodes() const;
+
   /// One line, for `redraft check`.
   virtual std::string describe() const = 0;
 

@@ -43,11 +43,6 @@ Attachment read_attachment(SQLite::Statement& row) {
   return {row.getColumn(0).getInt() != 0, {bytes, bytes + content.getBytes()}};
 }
 
-void remove_reply(SQLite::Database& sqlite, const std::string& key) {
-  SQLite::Statement remove(sqlite, "DELETE FROM replies WHERE key = ?");
-  sql::execute(remove, key);
-}
-
 }  // namespace
 
 CallCache::CallCache(const std::filesystem::path& folder) : file_(folder / "calls.sqlite") {
@@ -116,31 +111,38 @@ std::optional<Record> CallCache::find(const std::string& key) {
   return unpack(packed).record();
 }
 
-void CallCache::keep(const std::string& key, const Record& output) {
+Record CallCache::keep(const std::string& key, Record output) {
   const Packed packed = pack(output);
   std::vector<Attachment> attachments;
   for (const Value& value : packed.attachments) {
     if (value.kind() == RD_TENSOR) {
-      return;
+      return output;
     }
     attachments.push_back(encode(value));
   }
-  exclusively([&] {
+  const bool is_first = exclusively([&] {
     SQLite::Transaction transaction(*sqlite_, SQLite::TransactionBehavior::IMMEDIATE);
-    remove_reply(*sqlite_, key);
-    SQLite::Statement put_reply(*sqlite_, "INSERT INTO replies VALUES (?, ?)");
+    SQLite::Statement put_reply(*sqlite_, "INSERT OR IGNORE INTO replies VALUES (?, ?)");
     sql::execute(put_reply, key, packed.json);
+    if (put_reply.getChanges() == 0) {
+      return false;
+    }
     for (int position = 0; const auto& [is_image, content] : attachments) {
       SQLite::Statement put(*sqlite_, "INSERT INTO attachments VALUES (?, ?, ?, ?)");
       put.bindNoCopy(4, content.data(), static_cast<int>(content.size()));
       sql::execute(put, key, position++, is_image ? 1 : 0);
     }
     transaction.commit();
+    return true;
   });
+  return is_first ? output : find(key).value_or(output);
 }
 
 void CallCache::forget(const std::string& key) {
-  exclusively([&] { remove_reply(*sqlite_, key); });
+  exclusively([&] {
+    SQLite::Statement remove(*sqlite_, "DELETE FROM replies WHERE key = ?");
+    sql::execute(remove, key);
+  });
 }
 
 }  // namespace redraft

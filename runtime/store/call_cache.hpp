@@ -27,8 +27,9 @@ class CallCache {
 
   std::optional<Record> find(const std::string& key);
 
-  /// Once this returns, the output survives a kill. One that holds a tensor is not kept.
-  void keep(const std::string& key, const Record& output);
+  /// Returns what the key stands for from now on, which survives a kill: `output`, unless another
+  /// run was first. One that holds a tensor is not kept.
+  Record keep(const std::string& key, Record output);
 
   void forget(const std::string& key);
 

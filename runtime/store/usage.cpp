@@ -17,7 +17,8 @@ Usage usage_from(const Value& line) {
       line["hits"].integer(),
       line["input_tokens"].integer(),
       line["output_tokens"].integer(),
-      line["cost"].number()};
+      line["cost"].number(),
+      line["cost"].number()};  // A paid call has a line of its own.
 }
 
 /// Null for a line that a full disk or a power cut left half written.
@@ -37,6 +38,7 @@ Usage& Usage::operator+=(const Usage& other) {
   input_tokens += other.input_tokens;
   output_tokens += other.output_tokens;
   cost += other.cost;
+  dearest_call = std::max(dearest_call, other.dearest_call);
   return *this;
 }
 

@@ -17,6 +17,7 @@ struct Usage {
   int64_t input_tokens = 0;
   int64_t output_tokens = 0;
   double cost = 0;
+  double dearest_call = 0;
 
   Usage& operator+=(const Usage& other);
   Record to_record() const;

@@ -96,7 +96,7 @@ def test_a_mistyped_column_is_found_before_work_once_the_file_is_read(workspace)
 def test_a_fault_that_only_the_plugin_sees_points_at_its_option(workspace):
     change = "models.thinker.template='{{ prompt'"
     stderr = workspace.run(MAZE, "--set", change, status=2).stderr
-    assert stderr.startswith(f"--set {change}: 'thinker' (prompted/thinker)")
+    assert stderr.startswith("--set models.thinker.template: 'thinker' (prompted/thinker)")
 
 
 def test_a_verifier_may_not_share_the_weights_in_training(workspace):

@@ -3,13 +3,15 @@
 import contextlib
 import hashlib
 import json
+import signal
 import sqlite3
 import threading
+import time
 
 import pytest
 from harness import EVAL, settings
 from PIL import Image
-from service import INPUT_TOKENS, OUTPUT_TOKENS, Service, answer, error
+from service import INPUT_TOKENS, OUTPUT_TOKENS, Reply, Service, answer, error
 
 PASS = '{"answer": true}'
 
@@ -267,3 +269,57 @@ def test_a_wrong_model_name_found_in_a_later_stage_can_be_corrected(workspace):
 def test_a_trainable_model_with_no_digest_cannot_be_cached(workspace):
     coin = 'models.coin = { use = "probe/coin", cache = true }\ngraphs.g.c = { model = "coin" }'
     assert "no digest" in workspace.run(workspace.config(coin + EVAL), status=2).stderr
+
+
+def test_a_resumed_run_remembers_its_dearest_call(workspace):
+    def dear_from_the_sixth(request):
+        return answer(request, PASS, usage=(1 if len(service.requests) < 6 else 10, 0))
+
+    with Service(dear_from_the_sixth) as service:
+        config = verify(workspace, service, 30, ", price = { input = 100_000 }, max_cost = 0.7")
+        workspace.run(*config, *settings("models.chat.concurrency=1"), status=1)
+        run = workspace.run(*config, *settings("models.chat.max_cost=5"), status=1)
+    assert run.summary()["models"]["chat"]["cost"] == pytest.approx(5 * 0.1 + 4 * 1)
+
+
+def test_damaged_replies_count_towards_the_cap_and_a_stream_of_them_ends_the_run(workspace):
+    damaged = Reply({"choices": [7], "usage": {"prompt_tokens": 1, "completion_tokens": 0}})
+    with Service(lambda request: damaged) as service:
+        config = verify(workspace, service, 40, ", concurrency = 1, price = { input = 1e6 }")
+        assert "max_cost" in workspace.run(*config, "--set=models.chat.max_cost=2", status=1).stderr
+        assert len(service.requests) == 2
+        run = workspace.run(*config, out="again", status=1)
+    assert "damaged" in run.stderr
+    assert run.summary()["models"]["chat"]["cost"] == len(service.requests) - 2 == 16
+
+
+def test_two_runs_that_make_the_same_call_go_on_with_the_same_reply(workspace):
+    both = threading.Barrier(2, timeout=20)
+    with Service(lambda request: json.dumps({"answer": both.wait() == 0})) as service:
+        config = verify(workspace, service, 1)
+        for process in [workspace.start("run", *config, "--out", out) for out in "ab"]:
+            assert process.wait() == 0, process.communicate()
+        verdicts = [workspace.run(*config, out=out).outputs("check", "verdict") for out in "abc"]
+    assert verdicts[0] == verdicts[1] == verdicts[2]
+
+
+def test_a_reply_under_way_at_ctrl_c_is_kept(workspace):
+    def interrupt_and_answer(request):
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.3)
+        return PASS
+
+    with Service(interrupt_and_answer) as service:
+        config = verify(workspace, service, 2, ", concurrency = 1")
+        process = workspace.start("run", *config, "--out", "out")
+        assert process.wait() == 1
+        service.script = lambda request: PASS
+        assert usage(workspace.run(*config)) == (2, 1)
+
+
+@pytest.mark.parametrize("key", ["api_key_env=%s", "api_key=%s", "base_url=http://a/v1?key=%s"])
+def test_check_refuses_a_pasted_key_without_repeating_it(workspace, key):
+    with Service() as service:
+        config = verify(workspace, service, 1)
+    pasted = settings("models.chat." + key % "sk-secret")
+    assert "secret" not in workspace.redraft("check", *config, *pasted, status=2).stderr

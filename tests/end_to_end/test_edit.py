@@ -116,3 +116,13 @@ def test_another_request_does_not_overwrite_a_folder(workspace):
         edit(workspace, service)
         assert "another request" in edit(workspace, service, prompt="a cat", status=2).stderr
     assert saved(workspace, "final") == [COLOURS[-1]]
+
+
+def test_a_higher_cap_resumes_the_same_folder(workspace):
+    with Service(studio()) as service:
+        urls = [f"models.{name}.base_url={service.url}/v1" for name in ("editor", "gpt")]
+        for cap, status in (1, 1), (3, 0):
+            changes = settings(*urls, "models.editor.price.call=1", f"models.editor.max_cost={cap}")
+            workspace.redraft("edit", ROOT / "configs/edit.toml", PROMPT, *changes, status=status)
+    (folder,) = (workspace.folder / "runs").iterdir()
+    assert json.loads((folder / "summary.json").read_text())["models"]["editor"]["cost"] == 3

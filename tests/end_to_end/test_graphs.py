@@ -175,3 +175,11 @@ def test_a_called_graph_s_outputs_fail_one_by_one(workspace):
     """
     metrics = workspace.run(workspace.config(config), status=3).metrics()
     assert (metrics["good"]["n"], metrics["bad"]["failed"]) == (1, 1)
+
+
+def test_an_unbound_port_that_bypasses_an_earlier_node_is_pointed_out(workspace):
+    nodes = 'graphs.g = { a.model = "echo", b = { model = "echo", when = "item.go" } }'
+    config = workspace.config(nodes + EVAL, [{"value": True, "go": True}])
+    assert "takes item.value" not in workspace.run(config).stderr
+    run = workspace.run(config, "--set", "graphs.g.b.when=a.value", out="again")
+    assert "'b' takes item.value, not a.value" in run.stderr

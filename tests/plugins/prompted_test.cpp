@@ -185,6 +185,7 @@ TEST_CASE("the verifier never guesses") {
       R"({"answer": true|false})",
       R"({"verdict": true})",
       R"({"answer": true} or rather {"answer": false})",
+      R"({"checks": [{"question": "is it red", "answer": true}], "verdict": false})",
       R"({"answer": true} or rather {"answer": false, "explanation": "a "red" cube"})",
       R"({"answer": true, "answer": false})",
       R"({"answer": true, "explanation": "cut o)",

@@ -39,6 +39,7 @@ struct Session {
   int most_writers;
   Seconds spacing{};
   Time next_send;
+  Seconds slowest_reply{};
 };
 
 /// One call. Requests are written on other threads, since encoding a picture takes long enough to
@@ -61,7 +62,9 @@ class Flight {
       for (auto slot = slots_.begin(); slot != slots_.end();) {
         slot = tend(*slot) ? slots_.erase(slot) : std::next(slot);
       }
-      throw_if_cancelled();
+      if (host().cancelled()) {
+        stop(Error(RD_CANCELLED, "cancelled"));
+      }
     }
     if (fatal_) {
       throw Error(*fatal_);
@@ -77,6 +80,7 @@ class Flight {
 
     Job job;
     Time due;
+    Time sent;
     std::future<Request> written;
     std::jthread writer;
     std::unique_ptr<Transfer> transfer;
@@ -127,6 +131,7 @@ class Flight {
       const Time due = slot.is_paid() ? slot.due : std::max(slot.due, session_.next_send);
       if (due <= now) {
         slot.transfer = session_.transfers.start(slot.job.request);
+        slot.sent = now;
         session_.next_send = slot.is_paid() ? session_.next_send : now + session_.spacing;
       }
       idle = std::clamp<Seconds>(due - now, {}, idle);
@@ -155,6 +160,7 @@ class Flight {
     const Response response = std::exchange(slot.transfer, nullptr)->take_response();
     const Step step = session_.service.receive(slot.job, response);
     if (const auto* outputs = std::get_if<Record>(&step)) {
+      session_.slowest_reply = std::max<Seconds>(session_.slowest_reply, Clock::now() - slot.sent);
       call_.emit(slot.job.draft.item, session_.service.with_usage(slot.job, *outputs));
       return true;
     }
@@ -167,13 +173,26 @@ class Flight {
   }
 
   void fail(const Job& job, const Error& error) {
-    constexpr Seconds time_to_land(5);
     const Error clean(error.status(), session_.service.api().endpoint().printable(error.what()));
-    if (error.status() != RD_FATAL) {
+    if (error.status() != RD_FATAL || !job.reply.is_null()) {
       call_.fail(job.draft.item, clean, session_.service.with_usage(job));
-    } else if (!fatal_) {
-      fatal_ = clean;
-      last_chance_ = Clock::now() + time_to_land;  // Replies under way are paid for.
+    }
+    if (error.status() == RD_FATAL) {
+      stop(clean);
+    }
+  }
+
+  /// Sends nothing more. Replies under way are paid for, so they get the time that others took.
+  void stop(const Error& cause) {
+    constexpr Seconds least_patience(3);
+    if (fatal_) {
+      return;
+    }
+    fatal_ = cause;
+    const Seconds patience = std::max(least_patience, 1.5 * session_.slowest_reply);
+    last_chance_ = Clock::now() + patience;
+    if (patience > least_patience && !is_over()) {
+      log("stopping; replies that are paid for get " + in_seconds(patience) + " to arrive");
     }
   }
 

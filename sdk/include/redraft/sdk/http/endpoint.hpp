@@ -6,7 +6,7 @@
 
 namespace rd::http {
 
-/// No message here repeats either option unchecked, since that is where people paste keys.
+/// The manifest gives them the types `url` and `variable`, by which the host refuses a pasted key.
 class Endpoint {
  public:
   /// `keyed_host` is the one that is known to need a key. `key_prefix` starts the key's header.
@@ -58,15 +58,6 @@ class Endpoint {
 
   static std::string read_key(const std::string& variable) {
     const char* value = std::getenv(variable.c_str());
-    const auto is_capital = [](uint8_t c) {
-      return std::isupper(c) || std::isdigit(c) || c == '_';
-    };
-    if (value == nullptr && !std::ranges::all_of(variable, is_capital)) {
-      throw bad_option(
-          "api_key_env",
-          "'api_key_env' takes the name of an environment variable, such as MY_API_KEY, and never "
-          "the key itself; no variable has the name that it gives");
-    }
     constexpr std::string_view blanks = " \t\r\n";
     std::string key = value != nullptr ? value : "";
     key.erase(0, key.find_first_not_of(blanks));
@@ -95,12 +86,10 @@ class Endpoint {
     }
     constexpr size_t shortest_real_key = 16;
     const bool holds_key = key_.size() >= shortest_real_key && url_.find(key_) != std::string::npos;
-    if (holds_key || url_.find_first_of("?#") != std::string::npos ||
-        !(part(CURLUPART_USER) + part(CURLUPART_PASSWORD)).empty()) {
+    if (holds_key) {
       throw bad_option(
           "base_url",
-          "'base_url' may hold no key, user, password or query; put the key in the environment "
-          "variable that 'api_key_env' names");
+          "'base_url' holds the key, which belongs only in the variable that 'api_key_env' names");
     }
     return part(CURLUPART_HOST);
   }

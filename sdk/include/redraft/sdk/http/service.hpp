@@ -78,16 +78,23 @@ class Service {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Record read(const Job& job, std::string_view linked) const {
+  Record read(const Job& job, std::string_view linked) {
+    constexpr int most_damaged_in_a_row = 16;
     try {
-      return api_->read(
-          job.reply, {reinterpret_cast<const uint8_t*>(linked.data()), linked.size()});
+      Record outputs =
+          api_->read(job.reply, {reinterpret_cast<const uint8_t*>(linked.data()), linked.size()});
+      damaged_in_a_row_ = 0;
+      return outputs;
     } catch (const Error& error) {
       if (error.status() != RD_BAD_INPUT) {
         throw;
       }
+      const std::string message = std::string("the service's reply is damaged: ") + error.what();
+      if (++damaged_in_a_row_ >= most_damaged_in_a_row) {
+        throw Error(RD_FATAL, message + "; so were those before it, so check 'base_url'");
+      }
       // Not RD_UNREADABLE: that is the model's doing, and can be scored against it.
-      throw Error(RD_TRY_AGAIN, std::string("the service's reply is damaged: ") + error.what());
+      throw Error(RD_TRY_AGAIN, message);
     }
   }
 
@@ -184,6 +191,7 @@ class Service {
   std::string model_;
   Retries retries_;
   std::vector<Extra> rejected_;
+  int damaged_in_a_row_ = 0;
   Clock::time_point quiet_until_;
 };
 
