@@ -12,6 +12,7 @@ target_link_libraries(redraft_test_support PUBLIC redraft_runtime)
 function(redraft_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PLUGINS;LIBRARIES" ${ARGN})
   add_executable(test_${name} ${ARG_SOURCES})
+  compile_by_folder(test_${name})
   target_compile_options(test_${name} PRIVATE -O0)  # Tests take longer to compile than to run.
   target_link_libraries(test_${name} PRIVATE
     redraft_test_support Catch2::Catch2WithMain rapidcheck ${ARG_LIBRARIES})

@@ -13,9 +13,9 @@
 namespace vlm {
 namespace {
 
-constexpr int64_t channels = 3;
+constexpr int64_t colour_channels = 3;
 
-std::string in_tower(const std::string& name) {
+std::string in_siglip(const std::string& name) {
   return "model.vision_model." + name;
 }
 
@@ -24,23 +24,23 @@ class SiglipTower final : public Tower {
   SiglipTower(const ModelConfig& model, const WeightSource& source)
       : config_(std::get<SiglipConfig>(model.tower)),
         execution_(model.execution),
-        norm_(source, in_tower("post_layernorm"), config_.width, config_.norm_epsilon) {
+        norm_(source, in_siglip("post_layernorm"), config_.width, config_.norm_epsilon) {
     const int64_t width = config_.width;
     const int64_t patch = config_.patch_size;
-    const Start patch_start{Start::uniform, channels * patch * patch};
+    const Start patch_start{Start::uniform, colour_channels * patch * patch};
     patch_weight_ = source.weight(
-        in_tower("embeddings.patch_embedding.weight"),
-        {width, channels, patch, patch},
+        in_siglip("embeddings.patch_embedding.weight"),
+        {width, colour_channels, patch, patch},
         patch_start);
-    patch_bias_ = source.weight(in_tower("embeddings.patch_embedding.bias"), {width}, patch_start);
+    patch_bias_ = source.weight(in_siglip("embeddings.patch_embedding.bias"), {width}, patch_start);
 
     const int64_t table_side = config_.image_size / patch;
     positions_ = source.weight(
-        in_tower("embeddings.position_embedding.weight"),
+        in_siglip("embeddings.position_embedding.weight"),
         {table_side * table_side, width},
         {Start::embedding});
     for (int64_t i = 0; i < config_.layers; ++i) {
-      layers_.push_back(make_layer(source, in_tower("encoder.layers." + std::to_string(i))));
+      layers_.push_back(make_layer(source, in_siglip("encoder.layers." + std::to_string(i))));
     }
     projection_ = Linear::plain(
         source, "model.connector.modality_projection.proj", token_width(), model.decoder.width);
@@ -52,7 +52,7 @@ class SiglipTower final : public Tower {
     for (const rd::Image& image : images) {
       tiles += tiling.grid(image).tiles();
     }
-    at::Tensor pixels = at::empty({tiles, channels, tiling.tile_size, tiling.tile_size});
+    at::Tensor pixels = at::empty({tiles, colour_channels, tiling.tile_size, tiling.tile_size});
     auto* next = pixels.data_ptr<float>();
     for (const rd::Image& image : images) {
       tiling.write_tiles(image, next);
