@@ -95,7 +95,8 @@ TEST_CASE("a chat model sees transparency composited, not dropped") {
   // Hidden red under alpha 0, and black at alpha 51 = 0.2, which leaves 0.8 x 255 = 204 of white.
   const Value soft = image_of(3, 4, {255, 0, 0, 0, 0, 0, 0, 51, 9, 8, 7, 255});
   const Value request = Record{{"messages", List{Record{{"content", List{soft, "text"}}}}}};
-  const Value flat = flatten_images(request, {255, 255, 255});
+  const ComponentSpec chat;
+  const Record flat = chat_input(request.record(), {"chat", {.component = &chat}}, true);
   const List& content = flat["messages"].list()[0]["content"].list();
   CHECK(pixels_of(content[0].image()) == Bytes{255, 255, 255, 204, 204, 204, 9, 8, 7});
   CHECK(content[1] == Value("text"));

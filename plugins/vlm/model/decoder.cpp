@@ -12,13 +12,6 @@
 namespace vlm {
 namespace {
 
-/// The nodes whose states a layer goes on with.
-struct Queries {
-  std::vector<Node> nodes;
-  Rotation rotate;
-  at::Tensor rows;  ///< Of the layer's input; undefined for all.
-};
-
 /// Writes `rows` into `store` from the row `first` on, and gives the whole store.
 at::Tensor remember(at::Tensor& store, int64_t first, const at::Tensor& rows) {
   const int64_t end = first + rows.size(0);
@@ -34,6 +27,13 @@ at::Tensor remember(at::Tensor& store, int64_t first, const at::Tensor& rows) {
 }
 
 }  // namespace
+
+/// The nodes whose states a layer goes on with.
+struct Queries {
+  std::vector<Node> nodes;
+  Rotation rotate;
+  at::Tensor rows;  ///< Of the layer's input; undefined for all.
+};
 
 /// What the layers of one forward pass share.
 struct Decoder::Pass {
