@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,15 @@ RESERVED = {
 SAFETY_FLAGS = ("nsfw_content_detected", "nsfw_detected", "unsafe_images")
 
 
+def refuse_bundled_code(folder: Path) -> None:
+    """diffusers would import these, from a local folder, without asking."""
+    for name, entry in diffusers.DiffusionPipeline.load_config(folder).items():
+        if isinstance(entry, list) and entry:
+            code = folder / ("" if name == "_class_name" else name) / f"{entry[0]}.py"
+            if code.exists():
+                raise ValueError(f"it comes with code of its own, {code}, which is never run here")
+
+
 def load(checkpoint: str, revision: str, dtype: str) -> tuple[Any, Path]:
     diffusers.utils.logging.disable_progress_bar()
     transformers.utils.logging.disable_progress_bar()
@@ -34,6 +44,7 @@ def load(checkpoint: str, revision: str, dtype: str) -> tuple[Any, Path]:
     try:
         is_local = Path(checkpoint).exists()
         folder = Path(checkpoint if is_local else loader.download(checkpoint, revision=revision))
+        refuse_bundled_code(folder)
         return loader.from_pretrained(folder, torch_dtype=DTYPES[dtype]), folder
     except AttributeError as error:
         raise redraft.BadInput(
@@ -128,9 +139,13 @@ class Edit:
         torch.manual_seed(seed)  # Some pipelines draw part of their noise without the generator.
         generator = torch.Generator().manual_seed(seed)  # On the CPU: the same for every device.
         try:
-            output = pipeline(
-                prompt=instruction, generator=generator, output_type="pil", **arguments
-            )
+            with warnings.catch_warnings():  # Or NaN would become a black picture.
+                warnings.filterwarnings("error", "invalid value encountered in cast")
+                output = pipeline(
+                    prompt=instruction, generator=generator, output_type="pil", **arguments
+                )
+        except RuntimeWarning as error:
+            raise redraft.BadInput(f"{name} computed NaN; try another `dtype`") from error
         except (ValueError, TypeError, AttributeError) as error:
             if not pictures and "image" in takes:
                 raise redraft.BadInput(f"{name} seems to need a picture: {error}") from error

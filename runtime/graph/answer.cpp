@@ -4,7 +4,7 @@
 
 namespace redraft {
 
-void check_outputs(const Instance& instance, Result& result) {
+void check_outputs(const Instance& instance, const Request& request, Result& result) {
   if (!result.ok()) {
     return;
   }
@@ -16,10 +16,11 @@ void check_outputs(const Instance& instance, Result& result) {
     std::optional<Value> value = given != nullptr ? port.type.convert(*given) : std::nullopt;
     if (!value) {
       const std::string message = fmt::format(
-          "its manifest promises the output '{}' as {}, but it gave {}",
+          "its manifest promises the output '{}' as {}, but it gave {} for the item '{}'",
           port.name,
           port.type.name(),
-          given != nullptr ? Type::of(*given).name() : "none");
+          given != nullptr ? Type::of(*given).name() : "none",
+          request.id);
       instance.throw_fatal(RD_FATAL, message);
     }
     result.output.set(port.name, std::move(*value));

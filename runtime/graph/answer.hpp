@@ -23,6 +23,6 @@ inline bool is_bad_reply(rd_status status) {
 
 /// Holds the plugin to its manifest, on which the checks of the graph rest. Gives each output its
 /// port's type, or ends the run.
-void check_outputs(const Instance& instance, Result& result);
+void check_outputs(const Instance& instance, const Request& request, Result& result);
 
 }  // namespace redraft

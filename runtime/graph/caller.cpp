@@ -41,7 +41,7 @@ class Caller::Bookkeeper final : public Supervisor {
   void settle(const Request& request, Result& result) override {
     const Value usage = result.output["usage"];
     if (result.ok() && !keys_[request.tag].empty()) {
-      check_outputs(caller_.instance_, result);
+      check_outputs(caller_.instance_, request, result);
       result.output = caller_.books_.cache->keep(keys_[request.tag], std::move(result.output));
     }
     caller_.meter_.count(usage, result.ok());
@@ -82,7 +82,7 @@ std::vector<Answer> Caller::call(std::vector<Request> requests, const CallMode& 
   for (Result& result :
        cached ? call_cached(requests, keys, mode) : call_model(requests, keys, mode)) {
     Answer answer{std::move(result), {}, keys[answers.size()]};
-    check_outputs(instance_, answer);
+    check_outputs(instance_, requests[answers.size()], answer);
     if (answer.ok() && is_chat && answer.output["finish"] == Value("length")) {
       answer.status = RD_CUT_OFF;
       answer.message = "the reply reached its length limit; a higher max_tokens allows more";

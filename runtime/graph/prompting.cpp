@@ -134,7 +134,7 @@ std::vector<Answer> Prompting::call(
     if (!tested && is_bad_reply(one.outcome.status)) {
       std::ranges::for_each(one.bad_replies, [this](const Answer& bad) { backend_.forget(bad); });
     }
-    check_outputs(instance_, answers.emplace_back(one.to_answer()));
+    check_outputs(instance_, *one.item, answers.emplace_back(one.to_answer()));
   }
   return answers;
 }

@@ -102,6 +102,7 @@ std::vector<Result> Instance::serve(
   for (int retry = 0; retry < retries; ++retry) {
     Subset<Request> again;
     for (size_t i = 0; i < results.size(); ++i) {
+      throw_if_fatal(results[i]);
       if (results[i].status == RD_TRY_AGAIN) {
         again.add(i, requests[i]);
       }

@@ -33,23 +33,27 @@ Record trained_models(const Experiment& experiment) {
   return trained;
 }
 
-void warn_of_changes(const Database& database, int threads, const Record& plugins) {
-  if (database.fact("threads") != Value(threads)) {
-    console::warn(
-        "'threads' has changed, so results may differ from an unbroken run's by rounding");
-  }
-  const Value earlier = database.fact("plugins");
-  for (const auto& [name, now] : plugins) {
-    if (!earlier[name].is_null() && earlier[name]["digest"] != now["digest"]) {
-      console::warn(
-          fmt::format(
-              "the files of the plugin '{}' have changed since this run last ran (version {}, now "
-              "{}), so its results may be a mixture",
-              name,
-              earlier[name]["version"].text(),
-              now["version"].text()));
+/// `now`, where a plugin that has changed lists what it was under `earlier`.
+Record with_history(Record now, const Value& before) {
+  for (const auto& [name, was] : before.is_null() ? Record() : before.record()) {
+    if (now[name].is_null() || now[name]["digest"] == was["digest"]) {
+      now.set(name, was);
+      continue;
     }
+    console::warn(
+        fmt::format(
+            "the files in the folder of the plugin '{}' have changed since this run last ran "
+            "(version {}, now {}); what the run has stored is kept",
+            name,
+            was["version"].text(),
+            now[name]["version"].text()));
+    List earlier = was["earlier"].is_null() ? List() : was["earlier"].list();
+    earlier.emplace_back(Record{{"version", was["version"]}, {"digest", was["digest"]}});
+    Record entry = now[name].record();
+    entry.set("earlier", std::move(earlier));
+    now.set(name, std::move(entry));
   }
+  return now;
 }
 
 /// No work has begun, so what would end the stage later is still the config's fault.
@@ -109,10 +113,12 @@ Run::Run(Experiment& experiment, const RunOptions& options)
     folder_.emplace(path);
     check_resumable(identity);
   }
-  if (!begun_.empty()) {
-    warn_of_changes(folder_->database(), experiment.threads, plugins);
+  if (!begun_.empty() && folder_->database().fact("threads") != Value(experiment.threads)) {
+    console::warn(
+        "'threads' has changed, so results may differ from an unbroken run's by rounding");
   }
-  folder_->database().set_fact("plugins", plugins);
+  const Value earlier_plugins = begun_.empty() ? Value() : folder_->database().fact("plugins");
+  folder_->database().set_fact("plugins", with_history(plugins, earlier_plugins));
   folder_->database().set_fact("threads", experiment.threads);
   folder_->database().set_fact("identity", identity);
   folder_->database().set_fact("trained", trained_models(experiment));

@@ -258,7 +258,8 @@ def test_a_wrong_model_name_found_in_a_later_stage_can_be_corrected(workspace):
         config = verify(workspace, service, 2)
         stages = settings(
             'graphs.first.e={ model = "echo" }',
-            'stages=[{ name = "a", kind = "eval", graph = "first" }, { kind = "eval", graph = "g" }]',
+            'stages=[{ name = "a", kind = "eval", graph = "first" }, '
+            '{ kind = "eval", graph = "g" }]',
         )
         assert "No such model." in workspace.run(*config, *stages, status=1).stderr
         run = workspace.run(*config, *stages, *settings("models.chat.model=right"))

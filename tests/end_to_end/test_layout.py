@@ -30,7 +30,7 @@ def test_each_runtime_folder_uses_only_those_before_it():
 
 
 def test_a_plugin_includes_no_other_plugin_and_nothing_of_the_runtime():
-    for plugin in (path for path in (ROOT / "plugins").iterdir() if path.is_dir()):
+    for plugin in {file.parent for file in ROOT.glob("plugins/*/*.cpp")}:
         for file, name, quoted in includes(plugin):
             is_its_own = ".." not in name and (plugin / name).exists()
             assert not quoted or is_its_own, (file, name)

@@ -200,3 +200,44 @@ def test_it_installs_with_pip_and_needs_nothing_else(workspace, manual):
     assert (site / "redraft/py.typed").exists()
     script = "import colours; print(colours.brightness([]))"
     assert subprocess.check_output([bare, "-c", script], cwd=source.parent) == b"1\n"
+
+
+def own_reward(workspace, code, rows):
+    manifest = """
+name = "own"
+version = "1.0.0"
+abi = 1
+python = "own.py"
+[components.reward]
+role = "reward"
+inputs.n = { type = "integer" }
+options.limit = { type = "integer", default = 1 }
+"""
+    workspace.write("own/plugin.toml", manifest)
+    workspace.write("own/own.py", f"import os, redraft\n@redraft.component\n{code}\n")
+    graph = 'models.r.use = "own/reward"\ngraphs.g.r.model = "r"'
+    return workspace.config(graph + EVAL, [{"n": n} for n in rows]), "--plugin-path", "own"
+
+
+def test_a_stretch_of_items_that_raise_does_not_block_the_rest(workspace):
+    config = own_reward(workspace, "def reward(n): return 1 / n", [1] + [0] * 12 + [2])
+    metric = workspace.run(*config, status=3).metrics()["r.score"]
+    assert (metric["mean"], metric["failed"]) == (0.75, 12)
+
+
+def test_a_misspelt_parameter_is_refused_even_with_a_default(workspace):
+    config = own_reward(workspace, "def reward(n, limt=2): return n", [1])
+    assert "did you mean 'limit'" in workspace.run(*config, status=2).stderr
+
+
+def test_a_child_is_not_restarted_on_other_code(workspace):
+    code = "def reward(n):\n  if n: return n\n  os.utime(__file__)\n  os._exit(1)"
+    run = workspace.run(*own_reward(workspace, code, [1, 0, 1]), status=1)
+    assert "has changed since the run began" in run.stderr
+
+
+def test_a_run_remembers_the_code_that_it_began_with(workspace):
+    first = workspace.run(*own_reward(workspace, "def reward(n): return 1", [1])).summary()
+    for _ in range(2):
+        run = workspace.run(*own_reward(workspace, "def reward(n): return 2", [1]))
+        assert run.summary()["plugins"]["own"]["earlier"] == [first["plugins"]["own"]]

@@ -1,5 +1,8 @@
 """diffusers/edit, against diffusers itself."""
 
+import json
+import shutil
+
 import diffusers
 import numpy as np
 import pytest
@@ -139,3 +142,20 @@ def test_masks_and_transparency():
     holed = row([9, 9, 9, 0], [9, 9, 9, 255])
     assert white_where_marked(holed, (2, 1), "transparent").tobytes() == b"\xff\x00"
     assert flattened(holed) == row([255] * 3, [9] * 3)
+
+
+def test_a_picture_of_nan_fails_rather_than_turning_black(saved, tmp_path):
+    pipeline = diffusers.StableDiffusionPipeline.from_pretrained(saved("sd"))
+    pipeline.vae.decoder.conv_out.bias.data.fill_(torch.nan)
+    pipeline.save_pretrained(tmp_path)
+    with pytest.raises(redraft.BadInput, match="NaN"):
+        editor(tmp_path, **SIZE)()
+
+
+def test_code_that_comes_with_a_checkpoint_is_not_run(saved, tmp_path):
+    folder = shutil.copytree(saved("sd"), tmp_path / "copy")
+    index = json.loads((folder / "model_index.json").read_text()) | {"scheduler": ["mine", "Mine"]}
+    (folder / "model_index.json").write_text(json.dumps(index))
+    (folder / "scheduler/mine.py").write_text("raise AssertionError('it ran')")
+    with pytest.raises(redraft.BadInput, match="code of its own"):
+        editor(folder)

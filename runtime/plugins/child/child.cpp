@@ -1,6 +1,7 @@
 #include "plugins/child/child.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include "plugins/console.hpp"
 #include "plugins/exchange.hpp"
@@ -11,6 +12,13 @@ namespace {
 
 constexpr size_t most_faulty_items = 8;
 constexpr int most_idle_faults = 3;
+
+/// Differs once the file has been edited, replaced or removed.
+std::string stamp_of(const std::string& file) {
+  struct stat status{};
+  stat(file.c_str(), &status);
+  return fmt::format("{} {} {}", status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
 
 Record creation_request(const Choice& choice, uint64_t seed, int threads) {
   const ComponentSpec& component = *choice.component;
@@ -45,7 +53,8 @@ Record creation_request(const Choice& choice, uint64_t seed, int threads) {
 Child::Child(const Choice& choice, uint64_t seed, int threads)
     : command_(command_for(choice)),
       hang_seconds_(choice.hang_seconds),
-      creation_(creation_request(choice, seed, threads)) {
+      creation_(creation_request(choice, seed, threads)),
+      code_stamp_(stamp_of(creation_["file"].text())) {
   try {
     start();
   } catch (const std::system_error& error) {
@@ -81,6 +90,10 @@ void Child::revive() {
   }
   if (trained_) {
     throw_state_lost();
+  }
+  if (const std::string& file = creation_["file"].text(); stamp_of(file) != code_stamp_) {
+    throw rd::Error(
+        RD_FATAL, fmt::format("its process ended, and {} has changed since the run began", file));
   }
   try {
     start();
@@ -140,10 +153,10 @@ Record Child::gradients() {
 }
 
 void Child::note_fault(const std::optional<std::string>& item, const Fault& fault) {
-  if (item) {
-    faulty_items_.insert(*item);
-  } else {
+  if (!item) {
     ++idle_faults_;
+  } else if (!has_worked_) {
+    faulty_items_.insert(*item);
   }
   if (faulty_items_.size() >= most_faulty_items) {
     throw rd::Error(
@@ -157,7 +170,7 @@ void Child::note_fault(const std::optional<std::string>& item, const Fault& faul
 }
 
 void Child::note_success() {
-  faulty_items_.clear();
+  has_worked_ = true;
   idle_faults_ = 0;
 }
 

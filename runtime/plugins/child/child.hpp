@@ -42,13 +42,15 @@ class Child {
   Command command_;
   double hang_seconds_;
   Record creation_;
+  std::string code_stamp_;
   std::unique_ptr<Connection> connection_;
   std::set<std::string> functions_;
   std::vector<Record> history_;
   bool trained_ = false;
   Record lent_gradients_;
-  std::set<std::string> faulty_items_;  ///< Since the last success, as is the next.
-  int idle_faults_ = 0;
+  bool has_worked_ = false;
+  std::set<std::string> faulty_items_;  ///< Those before the first success.
+  int idle_faults_ = 0;                 ///< Since the last success.
 };
 
 }  // namespace redraft::child

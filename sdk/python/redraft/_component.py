@@ -87,8 +87,12 @@ class ByName:
         named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
         self._names = {p.name for p in named}
         self._with_default = {p.name for p in named if p.default is not p.empty}
-        for name in sorted(self._names - self._with_default):
-            if offered is not None and name not in offered:
+        for name in sorted(self._names):
+            if offered is None or name in offered:
+                continue
+            # A parameter with a default may be the author's own, unless it looks like a slip.
+            untaken = [other for other in offered if other not in self._names]
+            if name not in self._with_default or difflib.get_close_matches(name, untaken, 1, 0.8):
                 raise BadInput(
                     f"`{getattr(function, '__qualname__', function)}` takes '{name}', which its "
                     f"manifest does not offer; {_hint(name, offered)}"
