@@ -41,7 +41,6 @@ dependencies:
   - peft=0.18
   - pillow
   - scipy
-  - diffusers
   - timm  # the backbone of the detector in examples/
   - pip
   - hatchling
@@ -56,3 +55,6 @@ dependencies:
   - clang-22  # for the compiler headers that clang-tidy needs
   - ruff
   - mypy
+  # For tests/hub. conda-forge's lacks Qwen-Image-Edit Plus, and cannot load a safety checker.
+  - pip:
+      - diffusers==0.43.0

@@ -67,9 +67,6 @@ def test_qwen_edit_draws_a_first_picture_with_its_sibling(saved):
     assert ours["image"] == directly("QwenImagePipeline", saved("qwen_edit"), **arguments).images[0]
 
 
-@pytest.mark.skipif(
-    not hasattr(diffusers, "QwenImageEditPlusPipeline"), reason="needs diffusers 0.36"
-)
 def test_qwen_edit_plus_takes_several_pictures(saved):
     images = [PICTURE, noise(40, 32, seed=1)]
     ours = editor(saved("qwen_edit_plus"), guidance=1.0, **SIZE)(*images)
@@ -77,18 +74,13 @@ def test_qwen_edit_plus_takes_several_pictures(saved):
     assert ours["image"] == theirs.images[0]
 
 
-def test_a_video_gives_frames(saved, monkeypatch):
-    # In diffusers 0.35 this needs ftfy, and it would not change our prompt.
-    monkeypatch.setattr("diffusers.pipelines.wan.pipeline_wan_i2v.basic_clean", str)
+def test_a_video_gives_frames(saved):
     ours = editor(saved("wan"), arguments={"num_frames": 5}, **SIZE)(PICTURE)
     theirs = directly("WanImageToVideoPipeline", saved("wan"), image=PICTURE, num_frames=5, **SIZE)
     assert ours == {"frames": theirs.frames[0], "image": theirs.frames[0][4]}
 
 
-def test_a_withheld_picture_is_a_refusal(saved, monkeypatch):
-    # In diffusers 0.35 the checker lacks this, which transformers 5 needs to load it.
-    checker = diffusers.pipelines.stable_diffusion.StableDiffusionSafetyChecker
-    monkeypatch.setattr(checker, "all_tied_weights_keys", {}, raising=False)
+def test_a_withheld_picture_is_a_refusal(saved):
     with pytest.raises(redraft.Refused, match="safety checker"):
         editor(saved("sd_checked"))()
 
