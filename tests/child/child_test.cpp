@@ -1,6 +1,5 @@
 // What no command reaches yet, and the reading of what a child sends.
 #include <dlpack/dlpack.h>
-#include <sys/mman.h>
 
 #include <numeric>
 #include <redraft/cxx/marshal.hpp>
@@ -20,10 +19,6 @@ constexpr rd_update plain_step{sizeof(rd_update), 1, 0, 1, 0.9, 0.999, 1e-8, 0};
 template <class Element>
 Element* elements(const Value& tensor) {
   return static_cast<Element*>(tensor.tensor().dlpack()->dl_tensor.data);
-}
-
-child::Descriptor shared_memory() {
-  return child::Descriptor(memfd_create("test", MFD_CLOEXEC));
 }
 
 }  // namespace
@@ -96,9 +91,8 @@ TEST_CASE("a tensor of any strides arrives in row-major order") {
     DLManagedTensorVersioned dlpack{.dl_tensor = view};
     const rd::Tensor sent({sizeof(rd_tensor), &dlpack, rd::make_owner(0)});
 
-    const child::Descriptor memory = shared_memory();
-    const List received =
-        child::read_attachments(memory.get(), child::write_attachments(memory.get(), {sent}));
+    child::SharedMemory memory(child::SharedMemory::create());
+    const List received = child::read_attachments(memory, child::write_attachments(memory, {sent}));
     const int32_t* next = elements<int32_t>(received.at(0));
     for (int64_t i = 0; i < shape[0]; ++i) {
       for (int64_t j = 0; j < shape[1]; ++j) {
@@ -112,8 +106,8 @@ TEST_CASE("a tensor of any strides arrives in row-major order") {
 }
 
 TEST_CASE("a false description of an attachment is refused, and leaks nothing") {
-  const child::Descriptor memory = shared_memory();
-  const Value truth = child::write_attachments(memory.get(), {create_image(2, 2, 3)}).at(0);
+  child::SharedMemory memory(child::SharedMemory::create());
+  const Value truth = child::write_attachments(memory, {create_image(2, 2, 3)}).at(0);
   const size_t before = host_ledger().total().now();
   CHECK_PROPERTY([&] {
     const auto number = [] {
@@ -125,7 +119,7 @@ TEST_CASE("a false description of an attachment is refused, and leaks nothing") 
     description.set("bits", 8);
     description.set("size", *rc::gen::element<int64_t>(-1, 11, 13, 1 << 20, INT64_MAX));
     description.set("shape", List{number(), number(), number()});
-    RC_ASSERT_THROWS_AS(child::read_attachments(memory.get(), {truth, description}), rd::Error);
+    RC_ASSERT_THROWS_AS(child::read_attachments(memory, {truth, description}), rd::Error);
   });
   CHECK(host_ledger().total().now() == before);
 }

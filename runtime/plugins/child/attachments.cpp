@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include "memory/host_memory.hpp"
-#include "plugins/child/descriptor.hpp"
 #include "values/pixels.hpp"
 
 namespace redraft::child {
@@ -18,18 +17,6 @@ constexpr size_t max_rank = 32;
 void require(bool holds, const char* what) {
   if (!holds) {
     throw rd::Error(RD_FATAL, what);
-  }
-}
-
-/// `transfer` is pread or pwrite, either of which may do only a part.
-template <class Transfer, class Byte>
-void transfer_all(Transfer transfer, int memory, std::span<Byte> data, int64_t offset) {
-  while (!data.empty()) {
-    const ssize_t count =
-        or_throw(transfer(memory, data.data(), data.size(), offset), "cannot use shared memory");
-    require(count > 0, "an attachment lies outside the shared memory");
-    data = data.subspan(count);
-    offset += count;
   }
 }
 
@@ -109,10 +96,10 @@ rd::Tensor create_tensor(DLDataType type, Shape shape, size_t size) {
   return rd::Tensor({sizeof(rd_tensor), dlpack, rd::make_owner(std::move(storage))});
 }
 
-Record write_one(int memory, const Value& attachment, int64_t offset) {
+Record write_one(SharedMemory& memory, const Value& attachment, int64_t offset) {
   Record description{{"kind", rd::kind_name(attachment.kind())}, {"offset", offset}};
   const auto write = [&](std::span<const uint8_t> data) {
-    transfer_all(pwrite, memory, data, offset);
+    std::ranges::copy(data, memory.to_write(offset, data.size()).begin());
     description.set("size", data.size());
   };
   if (attachment.kind() == RD_IMAGE) {
@@ -131,17 +118,12 @@ Record write_one(int memory, const Value& attachment, int64_t offset) {
   return description;
 }
 
-Value read_one(int memory, const Value& description) {
+Value read_one(SharedMemory& memory, const Value& description) {
   const std::string& kind = description["kind"].text();
   const int64_t size = description["size"].integer();
-  const auto read = [&](void* data) {
-    const std::span bytes(static_cast<uint8_t*>(data), size);
-    transfer_all(pread, memory, bytes, description["offset"].integer());
-  };
+  const std::span<const uint8_t> data = memory.to_read(description["offset"].integer(), size);
   if (kind == "bytes") {
-    Bytes bytes(size);
-    read(bytes.data());
-    return bytes;
+    return Bytes(data.begin(), data.end());
   }
   Shape shape;
   std::ranges::transform(description["shape"].list(), std::back_inserter(shape), &Value::integer);
@@ -151,7 +133,7 @@ Value read_one(int memory, const Value& description) {
     require(shape[0] * shape[1] <= max_pixels, "an image has over 250 million pixels");
     const auto side = [&](size_t axis) { return static_cast<int>(shape[axis]); };
     Image image = create_image(side(1), side(0), side(2));
-    read(image.writable_pixels().data());
+    std::ranges::copy(data, image.writable_pixels().begin());
     return image;
   }
   require(kind == "tensor", "an attachment is of an unknown kind");
@@ -163,13 +145,13 @@ Value read_one(int memory, const Value& description) {
   require(type.bits > 0 && type.bits % 8 == 0, "a tensor's elements must be whole bytes");
   require(product(shape, type.bits / 8) == size, "a tensor's shape and size disagree");
   const rd::Tensor tensor = create_tensor(type, std::move(shape), size);
-  read(tensor.dlpack()->dl_tensor.data);
+  std::ranges::copy(data, static_cast<uint8_t*>(tensor.dlpack()->dl_tensor.data));
   return tensor;
 }
 
 }  // namespace
 
-List write_attachments(int memory, const List& attachments) {
+List write_attachments(SharedMemory& memory, const List& attachments) {
   List descriptions;
   int64_t offset = first_attachment;
   for (const Value& attachment : attachments) {
@@ -178,7 +160,7 @@ List write_attachments(int memory, const List& attachments) {
   return descriptions;
 }
 
-List read_attachments(int memory, const List& descriptions) {
+List read_attachments(SharedMemory& memory, const List& descriptions) {
   size_t left = host_ledger().budget();
   for (const Value& description : descriptions) {
     const int64_t size = description["size"].integer();

@@ -4,6 +4,7 @@
 // shape: [height, width, channels], and a tensor has DLPack's code and bits and a row-major shape.
 #pragma once
 
+#include "plugins/child/shared_memory.hpp"
 #include "values/value.hpp"
 
 namespace redraft::child {
@@ -12,11 +13,11 @@ namespace redraft::child {
 constexpr size_t first_attachment = 64;
 
 /// Returns their descriptions.
-List write_attachments(int memory, const List& attachments);
+List write_attachments(SharedMemory& memory, const List& attachments);
 
 /// Copies them out, so the sender can neither change nor unmap what was received. Throws
 /// RD_OUT_OF_MEMORY when they pass the budget, and another status for a false description.
-List read_attachments(int memory, const List& descriptions);
+List read_attachments(SharedMemory& memory, const List& descriptions);
 
 /// Copies between tensors of one type and shape, whatever their strides.
 void overwrite(const rd::Tensor& target, const rd::Tensor& source);

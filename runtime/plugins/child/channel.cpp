@@ -31,7 +31,7 @@ void check_size(size_t size) {
 
 void Channel::send(const Record& message) {
   const Packed body = pack(message);
-  const std::string layout = pack(write_attachments(memory_.get(), body.attachments)).json;
+  const std::string layout = pack(write_attachments(memory_, body.attachments)).json;
   check_size(layout.size() + body.json.size());
   const auto header = std::bit_cast<Header>(
       Sizes{static_cast<uint32_t>(layout.size()), static_cast<uint32_t>(body.json.size())});
@@ -51,7 +51,7 @@ Record Channel::receive() {
   Packed body{std::string(body_size, 0)};
   read(layout.json);
   read(body.json);
-  body.attachments = read_attachments(memory_.get(), unpack(layout).list());
+  body.attachments = read_attachments(memory_, unpack(layout).list());
   return unpack(body).record();
 }
 
@@ -79,18 +79,19 @@ size_t Channel::advance(ssize_t count, short event) {
 
 bool Channel::cancelled() const {
   uint8_t flag = 0;
-  return pread(memory_.get(), &flag, 1, 0) == 1 && flag == 1;
+  return pread(memory_.descriptor(), &flag, 1, 0) == 1 && flag == 1;
 }
 
 void Channel::set_cancelled(bool cancelled) {
   const uint8_t flag = cancelled ? 1 : 0;
-  or_throw(pwrite(memory_.get(), &flag, 1, 0), "cannot write to shared memory");
+  or_throw(pwrite(memory_.descriptor(), &flag, 1, 0), "cannot write to shared memory");
 }
 
 void Channel::trim() {
   // The size stays, since the child may have all of it mapped.
-  if (const off_t excess = lseek(memory_.get(), 0, SEEK_END) - memory_kept; excess > 0) {
-    fallocate(memory_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, memory_kept, excess);
+  if (const off_t excess = lseek(memory_.descriptor(), 0, SEEK_END) - memory_kept; excess > 0) {
+    fallocate(
+        memory_.descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, memory_kept, excess);
   }
 }
 

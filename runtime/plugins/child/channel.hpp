@@ -8,7 +8,7 @@
 
 #include <stdexcept>
 
-#include "plugins/child/descriptor.hpp"
+#include "plugins/child/shared_memory.hpp"
 #include "values/value.hpp"
 
 namespace redraft::child {
@@ -54,7 +54,7 @@ class Channel {
   size_t advance(ssize_t count, short event);
 
   Descriptor socket_;
-  Descriptor memory_;
+  SharedMemory memory_;
   std::function<void()> on_stall_;
 };
 

@@ -60,7 +60,7 @@ Faults faults_so_far() {
 struct Connection::Ends {
   Descriptor ours;
   Descriptor theirs;
-  Descriptor memory{memfd_create("redraft", MFD_CLOEXEC)};
+  Descriptor memory = SharedMemory::create();
 
   Ends() {
     std::array<int, 2> pair{};
