@@ -41,7 +41,7 @@ dependencies:
   - peft=0.18
   - pillow
   - scipy
-    - ftfy  # for the video pipeline in tests/hub
+  - ftfy  # for the video pipeline in tests/hub
   - timm  # the backbone of the detector in examples/
   - pip
   - hatchling
