@@ -121,8 +121,9 @@ Record write_one(SharedMemory& memory, const Value& attachment, int64_t offset) 
 Value read_one(SharedMemory& memory, const Value& description) {
   const std::string& kind = description["kind"].text();
   const int64_t size = description["size"].integer();
-  const std::span<const uint8_t> data = memory.to_read(description["offset"].integer(), size);
+  const auto contents = [&] { return memory.to_read(description["offset"].integer(), size); };
   if (kind == "bytes") {
+    const std::span<const uint8_t> data = contents();
     return Bytes(data.begin(), data.end());
   }
   Shape shape;
@@ -133,7 +134,7 @@ Value read_one(SharedMemory& memory, const Value& description) {
     require(shape[0] * shape[1] <= max_pixels, "an image has over 250 million pixels");
     const auto side = [&](size_t axis) { return static_cast<int>(shape[axis]); };
     Image image = create_image(side(1), side(0), side(2));
-    std::ranges::copy(data, image.writable_pixels().begin());
+    std::ranges::copy(contents(), image.writable_pixels().begin());
     return image;
   }
   require(kind == "tensor", "an attachment is of an unknown kind");
@@ -145,7 +146,7 @@ Value read_one(SharedMemory& memory, const Value& description) {
   require(type.bits > 0 && type.bits % 8 == 0, "a tensor's elements must be whole bytes");
   require(product(shape, type.bits / 8) == size, "a tensor's shape and size disagree");
   const rd::Tensor tensor = create_tensor(type, std::move(shape), size);
-  std::ranges::copy(data, static_cast<uint8_t*>(tensor.dlpack()->dl_tensor.data));
+  std::ranges::copy(contents(), static_cast<uint8_t*>(tensor.dlpack()->dl_tensor.data));
   return tensor;
 }
 
