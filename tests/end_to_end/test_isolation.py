@@ -58,7 +58,8 @@ def test_a_fault_fails_only_its_own_item(workspace, component):
     assert "exited with status 3" in found[4]
     assert "SystemExit: 4" in found[6]
     assert "a type cannot be given to redraft" in found[8]
-    traceback = run.stderr.split("Traceback (most recent call last)")[1].split("\nZeroDiv")[0]
+    # With threads, another item's fault may be printed first.
+    traceback = run.stderr.split("\nZeroDiv")[0].split("Traceback (most recent call last)")[-1]
     assert "faulty.py" in traceback
     assert "_instance.py" not in traceback
 
