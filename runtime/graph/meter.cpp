@@ -29,8 +29,7 @@ bool Meter::admits(size_t in_flight) const {
       RD_FATAL,
       fmt::format(
           "'{0}' has cost {1:.4f}, and another call could pass its max_cost of {2}; to go on, "
-          "raise "
-          "it, as with --set models.{0}.max_cost={3}",
+          "raise it, as with --set models.{0}.max_cost={3}",
           spec_.name,
           log_.total(spec_.name).cost,
           *spec_.max_cost,

@@ -15,10 +15,6 @@ Ledger* open_host_ledger() {
   return new Ledger(static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE)));
 }
 
-struct Deallocate {
-  void operator()(uint8_t* block) const { host_ledger().deallocate(block); }
-};
-
 }  // namespace
 
 Ledger& host_ledger() {

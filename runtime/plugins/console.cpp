@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -57,6 +58,12 @@ void progress(std::string_view line) {
   } else {
     fmt::print(stderr, "{}\n", line);
   }
+}
+
+std::string printable(std::string text) {
+  const auto is_control = [](unsigned char byte) { return byte < ' ' || byte == 0x7f; };
+  std::ranges::replace_if(text, is_control, ' ');
+  return text;
 }
 
 void catch_interrupts() {

@@ -2,6 +2,7 @@
 // All of it is safe on any thread.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace redraft::console {
@@ -11,6 +12,9 @@ void warn(std::string_view message);
 
 /// A line that a terminal overwrites with the next. A log gets one every ten seconds.
 void progress(std::string_view line);
+
+/// A stranger's text on one line, with nothing in it that steers a terminal.
+std::string printable(std::string text);
 
 /// From now on, the first SIGINT or SIGTERM asks to stop, and a second ends the process.
 void catch_interrupts();

@@ -99,7 +99,7 @@ std::vector<Result> Instance::serve(
   constexpr int retries = 3;
   console::throw_if_cancelled();
   std::vector<Result> results = call(function, requests, mode);
-  for (int retry = 0; retry < retries; ++retry) {
+  for (int retry = 0;; ++retry) {
     Subset<Request> again;
     for (size_t i = 0; i < results.size(); ++i) {
       throw_if_fatal(results[i]);
@@ -107,18 +107,14 @@ std::vector<Result> Instance::serve(
         again.add(i, requests[i]);
       }
     }
-    if (again.empty()) {
-      break;
+    if (again.empty() || retry == retries) {
+      return results;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(50 << retry));
     again.scatter(call(function, again.work, mode), [&](size_t i, Result result) {
       results[i] = std::move(result);
     });
   }
-  for (const Result& result : results) {
-    throw_if_fatal(result);
-  }
-  return results;
 }
 
 const void* Instance::find_table(const char* id) const {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "plugins/console.hpp"
 #include "stages/edit_loop.hpp"
 
 namespace redraft {
@@ -19,11 +20,8 @@ bool is_drawing(const CallRow& call) {
   return call.node.ends_with(".draw");
 }
 
-/// A model's words, with nothing in them that a terminal would obey.
 std::string plain(const Value& text) {
-  std::string line = text.is_null() ? "" : text.text();
-  std::ranges::replace_if(line, [](unsigned char byte) { return std::iscntrl(byte) != 0; }, ' ');
-  return line;
+  return text.is_null() ? "" : console::printable(text.text());
 }
 
 void tell_verdict(int round, const Value& output) {

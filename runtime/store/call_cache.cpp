@@ -61,8 +61,7 @@ CallCache::CallCache(const std::filesystem::path& folder) : file_(folder / "call
         {file_},
         fmt::format(
             "cannot open the call cache: {}. Move it away, set REDRAFT_HOME to a folder that can "
-            "be "
-            "written, or set cache = false",
+            "be written, or set cache = false",
             error.what()));
   }
   if (version != format_version) {

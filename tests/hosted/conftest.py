@@ -1,13 +1,8 @@
-import sys
 import threading
-from pathlib import Path
 
 import pytest
-
-sys.path.append(str(Path(__file__).parents[1] / "end_to_end"))
-
-from bench import Bench  # noqa: E402
-from service import Service  # noqa: E402
+from bench import Bench
+from service import Service
 
 
 @pytest.fixture

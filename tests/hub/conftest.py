@@ -6,7 +6,7 @@ import torch
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = [
-    *("tests/end_to_end", "tests/parity", "sdk/python"),
+    *("tests/parity", "sdk/python"),
     *("plugins/transformers", "plugins/diffusers"),
     *("examples/clip_reward", "examples/interleaved", "examples/object_verifier"),
 ]

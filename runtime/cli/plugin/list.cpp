@@ -3,6 +3,7 @@
 #include "cli/arguments.hpp"
 #include "cli/plugin/commands.hpp"
 #include "cli/plugin/standing.hpp"
+#include "plugins/console.hpp"
 #include "report/table.hpp"
 
 namespace redraft::cli {
@@ -26,7 +27,7 @@ Rows component_rows(const Catalog& catalog, const Manifest& manifest) {
     const Choice choice = catalog.find(manifest, use);
     const std::string& help =
         choice.rubric != nullptr ? choice.rubric->help : choice.component->help;
-    rows.push_back({use, choice.component->role, printable(summary_of(help))});
+    rows.push_back({use, choice.component->role, console::printable(summary_of(help))});
   }
   return rows;
 }
@@ -58,7 +59,8 @@ ExitStatus plugin_list(const Words& words) {
   }
   for (const Refusal& refusal : refusals) {
     const std::string title = refusal.name + (refusal.version.empty() ? "" : " " + refusal.version);
-    fmt::print("{}: refused\n  {}\n", printable(title), printable(refusal.reason));
+    fmt::print(
+        "{}: refused\n  {}\n", console::printable(title), console::printable(refusal.reason));
   }
   return done;
 }

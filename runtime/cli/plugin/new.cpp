@@ -98,8 +98,7 @@ std::string chosen(const Arguments& arguments, const std::string& flag, const Wo
 
 std::string name_for(const Arguments& arguments, const fs::path& folder) {
   const fs::path whole = fs::weakly_canonical(fs::absolute(folder) / "plugin.toml");
-  std::string name = arguments.has("name") ? arguments.all("name").front()
-                                           : whole.parent_path().filename().string();
+  std::string name = arguments.one("name").value_or(whole.parent_path().filename());
   if (!package::is_name(name)) {
     refuse_new(
         fmt::format("'{}' cannot name a plugin; give --name, with {}", name, package::name_rule));

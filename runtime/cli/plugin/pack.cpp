@@ -31,7 +31,8 @@ ExitStatus plugin_pack(const Words& words) {
   console::catch_interrupts();
   const package::Packed packed = package::pack(order, arguments->catalog());
   if (!packed.left_out.empty()) {
-    console::info(printable(fmt::format("left out: {}", fmt::join(packed.left_out, ", "))));
+    console::info(
+        console::printable(fmt::format("left out: {}", fmt::join(packed.left_out, ", "))));
   }
   console::info(
       fmt::format(

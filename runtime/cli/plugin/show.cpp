@@ -4,6 +4,7 @@
 #include "cli/arguments.hpp"
 #include "cli/plugin/commands.hpp"
 #include "cli/plugin/standing.hpp"
+#include "plugins/console.hpp"
 #include "plugins/runtime_keys.hpp"
 #include "report/table.hpp"
 #include "values/json.hpp"
@@ -61,7 +62,7 @@ void show_component(const Choice& choice) {
     rows.push_back({"runtime", key.name, key.type, key.help});
   }
   for (Words& row : rows) {
-    std::ranges::transform(row, row.begin(), printable);
+    std::ranges::transform(row, row.begin(), console::printable);
   }
   const Rubric* rubric = choice.rubric;
   fmt::print(
@@ -69,7 +70,7 @@ void show_component(const Choice& choice) {
       choice.use(),
       component.role,
       rubric != nullptr ? ", a rubric on " + rubric->use.text() : "",
-      printable(rubric != nullptr ? rubric->help : component.help),
+      console::printable(rubric != nullptr ? rubric->help : component.help),
       align_columns(rows, "  "));
 }
 
@@ -95,8 +96,8 @@ ExitStatus plugin_show(const Words& words) {
       "{} {} ({}): {}\n{}\ndigest {}\n",
       manifest.name,
       manifest.version,
-      printable(licence),
-      printable(manifest.help),
+      console::printable(licence),
+      console::printable(manifest.help),
       standing(manifest),
       plugin_digest(manifest));
   std::ranges::for_each(choices, show_component);

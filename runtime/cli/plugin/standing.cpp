@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "plugins/console.hpp"
 #include "plugins/home.hpp"
 #include "plugins/package/contents.hpp"
 
@@ -28,13 +29,7 @@ std::string standing(const Manifest& manifest) {
   if (!manifest.environment.empty()) {
     parts.push_back(fmt::format("reads ${}", fmt::join(manifest.environment, " $")));
   }
-  return printable(fmt::format("{}", fmt::join(parts, ", ")));
-}
-
-std::string printable(std::string text) {
-  const auto is_control = [](unsigned char byte) { return byte < ' ' || byte == 0x7f; };
-  std::ranges::replace_if(text, is_control, ' ');
-  return text;
+  return console::printable(fmt::format("{}", fmt::join(parts, ", ")));
 }
 
 }  // namespace redraft::cli

@@ -8,7 +8,4 @@ namespace redraft::cli {
 /// Where it came from, who signed it, and how its code runs.
 std::string standing(const Manifest& manifest);
 
-/// A stranger's text on one line, with nothing in it that steers a terminal.
-std::string printable(std::string text);
-
 }  // namespace redraft::cli

@@ -9,6 +9,7 @@
 #include "cli/plugin/commands.hpp"
 #include "cli/plugin/standing.hpp"
 #include "plugins/conformance/suite.hpp"
+#include "plugins/console.hpp"
 
 namespace redraft::cli {
 
@@ -21,7 +22,7 @@ using Counts = std::map<Outcome, int>;
 
 conformance::Seconds time_limit(const Arguments& arguments) {
   constexpr double day = 86'400;
-  const std::string text = arguments.has("timeout") ? arguments.all("timeout").front() : "60";
+  const std::string text = arguments.one("timeout").value_or("60");
   double seconds = 0;
   const char* end = text.data() + text.size();
   const bool is_number = std::from_chars(text.data(), end, seconds).ptr == end;
@@ -34,7 +35,7 @@ conformance::Seconds time_limit(const Arguments& arguments) {
 
 void print_indented(std::string_view text) {
   for (const auto line : std::views::split(text, '\n')) {
-    fmt::print("{:8}{}\n", "", printable({line.begin(), line.end()}));
+    fmt::print("{:8}{}\n", "", console::printable({line.begin(), line.end()}));
   }
 }
 

@@ -65,10 +65,6 @@ Bytes gather(const DLTensor& tensor) {
   return bytes;
 }
 
-struct Deallocate {
-  void operator()(void* block) const { host_ledger().deallocate(block); }
-};
-
 rd::Tensor create_tensor(DLDataType type, Shape shape, size_t size) {
   struct Storage {
     Shape shape;

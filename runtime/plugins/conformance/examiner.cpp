@@ -9,20 +9,15 @@
 
 #include <csignal>
 #include <sstream>
-#include <system_error>
 
+#include "plugins/child/descriptor.hpp"
 #include "values/json.hpp"
 
 namespace redraft::conformance {
 
 namespace {
 
-int or_throw(int result, const char* what) {
-  if (result < 0) {
-    throw std::system_error(errno, std::generic_category(), what);
-  }
-  return result;
-}
+using child::or_throw;
 
 /// The child writes a line of JSON when a check begins, for each finding, and at its end.
 void send(int pipe, const Record& message) {
