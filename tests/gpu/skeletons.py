@@ -52,6 +52,10 @@ def write(family, size, folder):
     config = (reference.tiny_smolvlm_config if family == "smolvlm" else qwen.tiny_config)(processor)
     if size == "real":
         enlarge(family, config, processor)
+    save(config, processor, folder)
+
+
+def save(config, processor, folder):
     with torch.device("meta"):
         model = transformers.AutoModelForImageTextToText.from_config(config)
     model.config.save_pretrained(folder)
