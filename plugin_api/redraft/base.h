@@ -18,7 +18,7 @@
 
 /* Host and plugin work together when their majors are equal. */
 #define RD_ABI_MAJOR 1
-#define RD_ABI_MINOR 0
+#define RD_ABI_MINOR 1
 
 /* Whether the writer of `*pointer`, a `type`, knew of `field`. */
 #define RD_HAS(type, pointer, field) \

@@ -30,7 +30,10 @@ enum {
   /* Add a "rollout" to each output: see policy.h. */
   RD_CALL_ROLLOUTS = 1,
   /* Answer with the weights that the instance was created with, whatever training has done. */
-  RD_CALL_BASE_WEIGHTS = 2
+  RD_CALL_BASE_WEIGHTS = 2,
+  /* These items ran out of memory, and the host has parked all that it can. A plugin that forms its
+   * own batches should now make them smaller rather than fail again. Since ABI 1.1. */
+  RD_CALL_SHRINK = 4
 };
 
 typedef struct rd_call {

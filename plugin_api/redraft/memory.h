@@ -13,7 +13,8 @@
  * `weights` is what it holds between calls, and `training_state` what training adds to that.
  * `working` is the most that the call needs beyond both. `least_working`, which may be left out, is
  * what even the smallest item needs: the host refuses a budget without room for it. A field
- * {advice: text} may name the options that lower these. Both records may gain fields, and a reader
+ * {advice: text} may name the options that lower these, and {refusal: text} says why its options
+ * rule the work out, which the host then refuses. Both records may gain fields, and a reader
  * ignores those that it does not know.
  */
 #ifndef REDRAFT_MEMORY_H

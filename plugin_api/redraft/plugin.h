@@ -23,6 +23,10 @@ typedef struct rd_setup {
   uint64_t seed;    /* For starting weights; derives from the run's seed and the model's name. */
   int32_t device;   /* Where the model computes. */
   uint32_t threads; /* How many CPU threads it may compute with. */
+
+  /* The bytes of `device` to size batches by: the config's budget, or else all that the device has.
+   * What is free would differ from run to run, and so would the rounding. Since ABI 1.1. */
+  size_t memory;
 } rd_setup;
 
 /* One of the components that the manifest lists. */

@@ -140,7 +140,9 @@ std::vector<Result> Caller::call_model(
     const std::vector<Request>& requests, const std::vector<std::string>& keys, CallMode mode) {
   Bookkeeper bookkeeper(*this, keys);
   mode.supervisor = &bookkeeper;
-  const auto in_line = [&](std::span<const Request> some) { return queue_->call(some, mode); };
+  const auto in_line = [&](std::span<const Request> some, uint32_t /*flags*/) {
+    return queue_->call(some, mode);
+  };
   try {
     return queue_ ? instance_.serve(Work::calling, requests, in_line)
                   : instance_.serve(instance_.call_function(), requests, mode);

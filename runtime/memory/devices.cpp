@@ -7,6 +7,7 @@
 #include <charconv>
 #include <numeric>
 
+#include "memory/free_memory.hpp"
 #include "memory/gpu_backend.hpp"
 #include "memory/host_backend.hpp"
 #include "memory/host_memory.hpp"
@@ -125,6 +126,12 @@ std::string why_no_gpu() {
 
 Ledger& ledger_of(Device device) {
   return device == RD_DEVICE_CPU ? host_ledger() : gpus().open(device - RD_DEVICE_CUDA).ledger;
+}
+
+size_t total_memory(Device device) {
+  static const size_t of_host = total_host_memory();
+  return device == RD_DEVICE_CPU ? of_host
+                                 : gpus().open(device - RD_DEVICE_CUDA).gpu->total_memory();
 }
 
 void* allocate_pinned(size_t size) {

@@ -31,6 +31,9 @@ void require_present(Device device, const Location& where, std::string_view hint
 /// Of a device that is present. Its budget starts as the memory that is free.
 Ledger& ledger_of(Device device);
 
+/// Whether it is free or not.
+size_t total_memory(Device device);
+
 /// A block of RD_DEVICE_PINNED, charged to the CPU's ledger. Null when that would then be more than
 /// three quarters full. Without a GPU it is plain memory.
 void* allocate_pinned(size_t size);

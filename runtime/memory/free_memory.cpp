@@ -39,22 +39,26 @@ std::optional<size_t> number_in(const std::filesystem::path& path, const std::st
   return file >> number ? std::optional(number) : std::nullopt;
 }
 
+size_t limit_of_group(const std::filesystem::path& folder, const GroupFiles& files) {
+  return number_in(folder / files.limit).value_or(std::numeric_limits<size_t>::max());
+}
+
 size_t room_in_group(const std::filesystem::path& folder, const GroupFiles& files) {
-  const std::optional<size_t> limit = number_in(folder / files.limit);
-  if (!limit) {
-    return std::numeric_limits<size_t>::max();
-  }
+  const size_t limit = limit_of_group(folder, files);
   // The usage includes cached files, which the kernel drops when it needs their memory.
   size_t used = number_in(folder / files.usage).value_or(0);
   for (const char* cached : {"active_file", "inactive_file"}) {
     const std::string key = files.stat_prefix + std::string(cached);
     used -= std::min(used, number_in(folder / "memory.stat", key).value_or(0));
   }
-  return *limit - std::min(*limit, used);
+  return limit - std::min(limit, used);
 }
 
+using Measure = decltype(&room_in_group);
+
 /// Every group above the process's limits it too. A container may see only the first of them.
-size_t room_in_groups(const std::filesystem::path& root, const GroupFiles& files) {
+size_t least_of_groups(
+    const std::filesystem::path& root, const GroupFiles& files, Measure measure) {
   size_t room = std::numeric_limits<size_t>::max();
   std::ifstream memberships(root / "proc/self/cgroup");
   for (std::string line; std::getline(memberships, line);) {
@@ -63,11 +67,20 @@ size_t room_in_groups(const std::filesystem::path& root, const GroupFiles& files
       continue;
     }
     std::filesystem::path folder = root / files.mount;
-    room = room_in_group(folder, files);
+    room = measure(folder, files);
     for (const auto& name : std::filesystem::path(line.substr(start + 1))) {
       folder /= name;
-      room = std::min(room, room_in_group(folder, files));
+      room = std::min(room, measure(folder, files));
     }
+  }
+  return room;
+}
+
+size_t host_memory(const std::filesystem::path& root, const std::string& key, Measure measure) {
+  const std::optional<size_t> kibibytes = number_in(root / "proc/meminfo", key);
+  size_t room = kibibytes ? *kibibytes << 10 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
+  for (const GroupFiles& files : group_versions) {
+    room = std::min(room, least_of_groups(root, files, measure));
   }
   return room;
 }
@@ -75,12 +88,11 @@ size_t room_in_groups(const std::filesystem::path& root, const GroupFiles& files
 }  // namespace
 
 size_t free_host_memory(const std::filesystem::path& root) {
-  const std::optional<size_t> kibibytes = number_in(root / "proc/meminfo", "MemAvailable:");
-  size_t room = kibibytes ? *kibibytes << 10 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
-  for (const GroupFiles& files : group_versions) {
-    room = std::min(room, room_in_groups(root, files));
-  }
-  return room;
+  return host_memory(root, "MemAvailable:", room_in_group);
+}
+
+size_t total_host_memory(const std::filesystem::path& root) {
+  return host_memory(root, "MemTotal:", limit_of_group);
 }
 
 }  // namespace redraft

@@ -9,4 +9,7 @@ namespace redraft {
 /// /sys.
 size_t free_host_memory(const std::filesystem::path& root = "/");
 
+/// The machine's main memory, or the least of its control groups' limits.
+size_t total_host_memory(const std::filesystem::path& root = "/");
+
 }  // namespace redraft

@@ -15,6 +15,7 @@ class Gpu {
 
   /// What no process has taken.
   virtual size_t free_memory() = 0;
+  virtual size_t total_memory() = 0;
 
   virtual Stream create_stream() = 0;
 

@@ -14,12 +14,16 @@ struct Choice {
   const Manifest* rubric_plugin = nullptr;
   const Rubric* rubric = nullptr;
   int32_t device = 0;         ///< Where it computes: see memory/devices.hpp.
+  size_t budget = 0;          ///< The config's for that device; 0 if it gives none.
   bool isolated = false;      ///< It runs in a child process.
   std::string interpreter;    ///< For Python: a command, or an absolute path.
   double hang_seconds = 600;  ///< How long a child process may show no sign of progress.
 
   /// "plugin/component", as the user knows it.
   std::string use() const;
+
+  /// See rd_setup::memory.
+  size_t memory() const;
 
   /// Each plugin that it draws on: a rubric's, then the one whose code runs.
   std::vector<const Manifest*> plugins() const;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "memory/devices.hpp"
 #include "plugins/catalog.hpp"
 
 namespace redraft {
@@ -7,6 +8,10 @@ namespace redraft {
 std::string Choice::use() const {
   return rubric != nullptr ? rubric_plugin->name + "/" + rubric->name
                            : plugin->name + "/" + component->name;
+}
+
+size_t Choice::memory() const {
+  return budget > 0 ? budget : total_memory(device);
 }
 
 std::vector<const Manifest*> Choice::plugins() const {

@@ -79,7 +79,8 @@ void Instance::create(uint64_t seed, int threads) {
       rd::to_c(choice_.plugin->folder.native()),
       seed,
       choice_.device,
-      static_cast<uint32_t>(threads)};
+      static_cast<uint32_t>(threads),
+      choice_.memory()};
   rd::checked([&](const rd_error* error) { return component_.create(&setup, &self_, error); });
 }
 

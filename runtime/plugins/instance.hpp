@@ -20,6 +20,9 @@ class Instance {
   /// One call to the plugin: a result for each request.
   using Attempt = std::function<std::vector<Result>(std::span<const Request>)>;
 
+  /// An attempt that adds these flags to its call's.
+  using FlaggedAttempt = std::function<std::vector<Result>(std::span<const Request>, uint32_t)>;
+
   /// Throws a UsageError when the plugin blames its options or files.
   Instance(std::string name, Choice choice, uint64_t seed, int threads);
   Instance(const Instance&) = delete;
@@ -40,7 +43,8 @@ class Instance {
   /// memory, and throws for a failure that ends the run.
   std::vector<Result> serve(
       rd_call_function function, std::span<const Request> requests, const CallMode& mode = {});
-  std::vector<Result> serve(Work work, std::span<const Request> requests, const Attempt& attempt);
+  std::vector<Result> serve(
+      Work work, std::span<const Request> requests, const FlaggedAttempt& attempt);
 
   bool has_table(const char* id) const { return find_table(id) != nullptr; }
 
@@ -78,7 +82,7 @@ class Instance {
   void destroy();
   bool park_others();
   std::vector<Result> attempt_within_memory(
-      Work work, std::span<const Request> requests, const Attempt& attempt);
+      Work work, std::span<const Request> requests, const FlaggedAttempt& attempt);
   const void* find_table(const char* id) const;
   const void* require_table(const char* id) const;
   std::string explain(rd_status status, const std::string& message) const;

@@ -35,13 +35,16 @@ Footprint Planner::plan(const Workload& workload, const Record& sampling) {
     }
     return static_cast<size_t>(given.integer());
   };
-  const Value& advice = result.output["advice"];
+  const auto text = [&](const std::string& name) {
+    return result.output[name].kind() == RD_TEXT ? result.output[name].text() : "";
+  };
   return {
       bytes("weights"),
       bytes("training_state"),
       bytes("working"),
       result.output["least_working"].is_null() ? 0 : bytes("least_working"),
-      advice.kind() == RD_TEXT ? advice.text() : ""};
+      text("advice"),
+      text("refusal")};
 }
 
 }  // namespace redraft

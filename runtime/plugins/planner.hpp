@@ -22,6 +22,7 @@ struct Footprint {
   size_t working = 0;
   size_t least_working = 0;
   std::string advice;
+  std::string refusal;  ///< Why the model's options rule the work out; empty if they do not.
 };
 
 /// The planner works, but cannot tell.

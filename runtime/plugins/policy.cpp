@@ -72,9 +72,10 @@ std::vector<Result> Policy::train(
     tagged[i].tag = i;
   }
   const Instance::Attempt here = [&](std::span<const Request> share) {
-    return instance_.serve(Work::training, share, [&](std::span<const Request> some) {
-      return exchange(some, {sampling}, callee);
-    });
+    return instance_.serve(
+        Work::training, share, [&](std::span<const Request> some, uint32_t call_flags) {
+          return exchange(some, {sampling, call_flags}, callee);
+        });
   };
   const auto began = std::chrono::steady_clock::now();
   ranks::Copies* copies = ranks::Copies::of(instance_);

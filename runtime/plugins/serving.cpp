@@ -39,8 +39,8 @@ std::shared_mutex& local_calls() {
 std::vector<Result> Instance::serve(
     rd_call_function function, std::span<const Request> requests, const CallMode& mode) {
   const Attempt here = [&](std::span<const Request> share) {
-    return serve(Work::calling, share, [&](std::span<const Request> some) {
-      return call(function, some, mode);
+    return serve(Work::calling, share, [&](std::span<const Request> some, uint32_t flags) {
+      return call(function, some, {mode.sampling, mode.flags | flags, mode.supervisor});
     });
   };
   ranks::Copies* copies = function == component_.call ? ranks::Copies::of(*this) : nullptr;
@@ -48,7 +48,7 @@ std::vector<Result> Instance::serve(
 }
 
 std::vector<Result> Instance::serve(
-    Work work, std::span<const Request> requests, const Attempt& attempt) {
+    Work work, std::span<const Request> requests, const FlaggedAttempt& attempt) {
   constexpr int retries = 3;
   console::throw_if_cancelled();
   std::vector<Result> results = attempt_within_memory(work, requests, attempt);
@@ -63,24 +63,25 @@ std::vector<Result> Instance::serve(
   return results;
 }
 
-/// Parking comes before halving, since it leaves the batches, and so the rounding, as they were.
+/// Parking comes first, since it leaves the batches, and so the rounding, as they were. Then the
+/// plugin may shrink its own batches, and only then are its calls halved.
 std::vector<Result> Instance::attempt_within_memory(
-    Work work, std::span<const Request> requests, const Attempt& attempt) {
+    Work work, std::span<const Request> requests, const FlaggedAttempt& attempt) {
   std::atomic<size_t>& most = work == Work::training ? most_trained_ : most_called_;
   const bool is_local = !choice_.component->remote;
-  const auto beside_others = [&](std::span<const Request> some) {
+  const auto beside_others = [&](std::span<const Request> some, uint32_t flags) {
     const auto shared =
         is_local ? std::shared_lock(local_calls()) : std::shared_lock<std::shared_mutex>();
-    return attempt(some);
+    return attempt(some, flags);
   };
   std::vector<Result> all;
   while (all.size() < requests.size()) {
     const auto part =
         requests.subspan(all.size(), std::min(most.load(), requests.size() - all.size()));
-    std::vector<Result> results = beside_others(part);
+    std::vector<Result> results = beside_others(part, 0);
     Subset<Request> starved = with_status(RD_OUT_OF_MEMORY, part, results);
-    if (!starved.empty() && park_others()) {
-      starved.scatter(beside_others(starved.work), into(results));
+    if (!starved.empty() && (park_others() || tenant_)) {
+      starved.scatter(beside_others(starved.work, RD_CALL_SHRINK), into(results));
       starved = with_status(RD_OUT_OF_MEMORY, part, results);
     }
     // A service's replies are paid for, and smaller batches of them would take no less memory.
@@ -96,7 +97,7 @@ std::vector<Result> Instance::attempt_within_memory(
       if (tenant_) {
         manager_of(choice_.device).park_all_but(nullptr);
       }
-      starved.scatter(attempt(starved.work), into(results));
+      starved.scatter(attempt(starved.work, RD_CALL_SHRINK), into(results));
     }
     for (const Result& result : results) {
       if (ends_the_run(result.status)) {

@@ -55,6 +55,10 @@ void MemoryPlan::add(
     model.was_refused = dynamic_cast<const UsageError*>(&error) != nullptr;
     return;
   }
+  if (!footprint.refusal.empty()) {
+    spec.choice.table.fail(
+        fmt::format("stage '{}' cannot use '{}': {}", stage.name(), spec.name, footprint.refusal));
+  }
   const Work work = phase.workload.training ? Work::training : Work::calling;
   Needs& needs = plan.forecast.needs[spec.name];
   plan.bookings.push_back({spec.name, work});

@@ -25,7 +25,9 @@ void place_models(ModelSpecs& models, const Budgets& budgets) {
     if (given == nullptr && choice.device == RD_DEVICE_CPU && budgeted_gpu != budgets.end()) {
       choice.device = budgeted_gpu->first;
     }
-    if (given != nullptr && !budgets.contains(choice.device)) {
+    if (const auto budget = budgets.find(choice.device); budget != budgets.end()) {
+      choice.budget = budget->second.bytes;
+    } else if (given != nullptr) {
       const std::string hint = fmt::format(
           R"(; to plan for it here with `redraft check`, give it a budget: [memory] "{}" = "24GiB")",
           given->text());

@@ -32,6 +32,7 @@ class FakeGpu final : public Gpu {
   size_t fragments = 0;
 
   size_t free_memory() override { return capacity_ - reserved(); }
+  size_t total_memory() override { return capacity_; }
 
   Stream create_stream() override {
     const std::scoped_lock lock(mutex_);

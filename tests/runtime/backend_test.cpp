@@ -189,6 +189,7 @@ TEST_CASE("the free memory is the least that the machine and each control group 
   const testing::TemporaryFolder root;
   root.write("proc/meminfo", "MemTotal: 900 kB\nMemFree: 10 kB\nMemAvailable:   800 kB\n");
   CHECK(free_host_memory(root.path()) == size_t{800} * 1024);
+  CHECK(total_host_memory(root.path()) == size_t{900} * 1024);
 
   SECTION("version 2, limited above the process's own group") {
     root.write("proc/self/cgroup", "0::/jobs/mine\n");
@@ -197,6 +198,7 @@ TEST_CASE("the free memory is the least that the machine and each control group 
     root.write("sys/fs/cgroup/jobs/memory.current", "3000\n");
     root.write("sys/fs/cgroup/jobs/memory.stat", "anon 2000\ninactive_file 700\nactive_file 300\n");
     CHECK(free_host_memory(root.path()) == 3000);
+    CHECK(total_host_memory(root.path()) == 5000);
   }
   SECTION("version 1, in a container that sees its own group as the root") {
     root.write("proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/abc\n0::/\n");

@@ -80,6 +80,14 @@ class CudaGpu final : public Gpu {
     return free;
   }
 
+  size_t total_memory() override {
+    const Current current(context_);
+    size_t free = 0;
+    size_t total = 0;
+    require(cuMemGetInfo(&free, &total), "tell how much memory it has");
+    return total;
+  }
+
   Stream create_stream() override {
     const Current current(context_);
     CUstream stream = nullptr;

@@ -46,7 +46,8 @@ Record creation_request(const Choice& choice, uint64_t seed, int threads) {
       {"options", choice.options},
       {"seed", seed},
       {"device", choice.device},
-      {"threads", threads}};
+      {"threads", threads},
+      {"memory", choice.memory()}};
 }
 
 }  // namespace

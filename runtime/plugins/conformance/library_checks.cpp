@@ -144,7 +144,8 @@ void check_setup_sizes(const Choice& choice) {
       rd::to_c(choice.plugin->folder.native()),
       0,
       RD_DEVICE_CPU,
-      Subject::threads};
+      Subject::threads,
+      choice.memory()};
   create_and_destroy(component, setup, "smaller");
   setup.host = &later_host.known;
   create_and_destroy(component, Grown(setup, true).known, "larger");

@@ -77,7 +77,8 @@ class Server {
           rd::to_c(request["folder"].text()),
           static_cast<uint64_t>(request["seed"].integer()),
           static_cast<int32_t>(request["device"].integer()),
-          static_cast<uint32_t>(request["threads"].integer())};
+          static_cast<uint32_t>(request["threads"].integer()),
+          static_cast<size_t>(request["memory"].integer())};
       rd::checked([&](const rd_error* error) { return component_.create(&setup, &self_, error); });
     }
     created_ = true;

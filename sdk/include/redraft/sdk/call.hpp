@@ -25,6 +25,7 @@ class Call {
   const Record& sampling() const { return sampling_; }
   bool wants_rollouts() const { return (call_->flags & RD_CALL_ROLLOUTS) != 0; }
   bool wants_base_weights() const { return (call_->flags & RD_CALL_BASE_WEIGHTS) != 0; }
+  bool should_shrink() const { return (call_->flags & RD_CALL_SHRINK) != 0; }
 
   std::optional<Item> next() {
     const rd_item* item = call_->next(call_);

@@ -16,6 +16,7 @@ struct Setup {
   uint64_t seed;
   int32_t device;
   int threads;
+  size_t memory = 0;
 };
 
 /// Pulls and emits items as it sees fit.

@@ -23,7 +23,8 @@ rd_status create(const rd_setup* setup, void** self, const rd_error* error) {
               view(setup->folder),
               setup->seed,
               setup->device,
-              static_cast<int>(setup->threads)});
+              static_cast<int>(setup->threads),
+              read_struct(setup).memory});
     } else {
       made = new Class();
     }
