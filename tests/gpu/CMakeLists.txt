@@ -1,5 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/sdk/cmake/RedraftTorch.cmake)
-redraft_test(allocator SOURCES allocator_test.cpp LIBRARIES redraft::torch)
+redraft_test(allocator SOURCES allocator_test.cpp attention_test.cpp LIBRARIES redraft::torch)
 
 if(REDRAFT_CUDA)
   add_library(bridge_check MODULE EXCLUDE_FROM_ALL bridge_check.cpp)
@@ -10,7 +10,8 @@ endif()
 
 # A program that has this folder in its LD_LIBRARY_PATH sees two GPUs.
 set(fake_folder ${PROJECT_BINARY_DIR}/fake_cuda)
-add_library(fake_cuda MODULE fake_cuda.cpp)
+add_library(fake_cuda MODULE fake_attention.cpp fake_cuda.cpp)
+compile_by_folder(fake_cuda)
 target_include_directories(fake_cuda PRIVATE .. ${PROJECT_SOURCE_DIR}/runtime)
 target_link_libraries(fake_cuda PRIVATE redraft::torch)
 target_compile_options(fake_cuda PRIVATE -O0 -Wno-pedantic)  # LibTorch registers by __COUNTER__.

@@ -1,18 +1,26 @@
 // Stands in for the CUDA module, and gives a CPU build of LibTorch two CUDA devices. They compute
 // with the CPU's kernels, take their memory from the host's ledgers, and are as strict as real
 // ones: an operator refuses tensors of two devices, and reading their memory directly crashes.
+#include "gpu/fake_cuda.hpp"
+
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/CUDAHooksInterface.h>
+#include <ATen/ops/_fused_rms_norm_compositeimplicitautograd_dispatch.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
+#include <cstdio>
 #include <redraft/cxx/error.hpp>
 
 #include "gpu/fake_gpu.hpp"
 #include "plugins/host_table.hpp"
+
+using redraft::testing::Event;
+using redraft::testing::trace;
+using redraft::testing::unmask;
 
 namespace {
 
@@ -76,21 +84,6 @@ struct CUDAHooks final : at::CUDAHooksInterface {
   bool hasPrimaryContext(c10::DeviceIndex /*index*/) const override { return true; }
   c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
 };
-
-/// A CPU tensor over the same memory.
-at::Tensor unmask(const at::Tensor& tensor) {
-  const c10::Storage storage(
-      c10::Storage::use_byte_size_t(),
-      tensor.storage().nbytes(),
-      {disguise(tensor.storage().mutable_data()), c10::kCPU},
-      c10::GetCPUAllocator(),
-      /*resizable=*/true);
-  auto plain = at::detail::make_tensor<c10::TensorImpl>(
-      c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
-  plain.unsafeGetTensorImpl()->set_sizes_and_strides(
-      tensor.sizes(), tensor.strides(), tensor.storage_offset());
-  return plain;
-}
 
 /// `value`, with `change` applied to each tensor in it.
 template <class Change>
@@ -159,6 +152,61 @@ bool touches_no_element(const c10::FunctionSchema& schema) {
   return is_view || schema.name() == "aten::resize_" || schema.name() == "aten::set_";
 }
 
+/// As bridge.hpp asks for deterministic kernels, a real GPU throws where it has none.
+void require_determinism(const std::string& name) {
+  static const std::set<std::string> have_none{
+      "aten::_adaptive_avg_pool2d_backward",
+      "aten::grid_sampler_2d_backward",
+      "aten::histc",
+      "aten::nll_loss2d_forward",
+      "aten::put_",
+      "aten::upsample_bicubic2d_backward",
+      "aten::upsample_bilinear2d_backward"};
+  if (have_none.contains(name)) {
+    at::globalContext().alertNotDeterministic(name);
+  }
+}
+
+bool has_mask(const c10::IValue& indices) {
+  return std::ranges::any_of(indices.toListRef(), [](const c10::IValue& index) {
+    return index.isTensor() && index.toTensor().defined() && index.toTensor().dtype() == at::kBool;
+  });
+}
+
+/// Whether the host needs a result of the operator before it can go on.
+bool reads_back(const c10::OperatorHandle& op, std::span<const c10::IValue> arguments) {
+  const std::string& name = op.schema().name();
+  if (name == "aten::index" || name == "aten::_index_put_impl_") {
+    return has_mask(arguments[1]);
+  }
+  if (name == "aten::repeat_interleave") {
+    return arguments.back().isNone();  // The output's size.
+  }
+  if (name == "aten::masked_fill_" || name == "aten::index_fill_") {
+    return arguments.back().isTensor();
+  }
+  return op.hasTag(at::Tag::dynamic_output_shape) || op.hasTag(at::Tag::data_dependent_output);
+}
+
+Event describe(const c10::OperatorHandle& op, std::span<const c10::IValue> arguments) {
+  Event event{.name = op.schema().name(), .synchronizes = reads_back(op, arguments)};
+  event.bytes_to_host = event.synchronizes ? sizeof(int64_t) : 0;
+  for (const c10::IValue& argument : arguments) {
+    if (argument.isTensor() && argument.toTensor().defined()) {
+      event.shapes.push_back(argument.toTensor().sizes());
+    }
+  }
+  if (event.name == "aten::copy_") {
+    const at::Tensor& to = arguments[0].toTensor();
+    const bool is_blocking = !arguments[2].toBool();
+    // What reaches the host is of no use until it has arrived, however it was sent.
+    event.synchronizes =
+        to.numel() > 0 && (to.is_cpu() || (arguments[1].toTensor().is_cpu() && is_blocking));
+    event.bytes_to_host = to.is_cpu() ? to.nbytes() : 0;
+  }
+  return event;
+}
+
 void compute_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
@@ -168,6 +216,8 @@ void compute_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     op.redispatchBoxed(cpu, stack);
     return;
   }
+  require_determinism(schema.name());
+  trace(describe(op, last(schema.arguments().size())));
   Detour detour(schema.name());
   for (c10::IValue& argument : last(schema.arguments().size())) {
     TORCH_CHECK(!argument.isGenerator(), schema.name(), " got a CPU generator for a CUDA tensor");
@@ -205,11 +255,52 @@ at::Tensor empty_strided(
       sizes, strides, &gpu_allocator, cuda_keys, c10::dtype_or_default(type));
 }
 
+std::tuple<at::Tensor, at::Tensor> fused_rms_norm(
+    const at::Tensor& input,
+    at::IntArrayRef shape,
+    const std::optional<at::Tensor>& weight,
+    std::optional<double> epsilon) {
+  TORCH_CHECK(
+      !weight || !weight->defined() || weight->dtype() == input.dtype(),
+      "aten::_fused_rms_norm needs a weight of its input's type");
+  return at::compositeimplicitautograd::_fused_rms_norm(input, shape, weight, epsilon);
+}
+
 std::unique_ptr<redraft::Gpu> open_fake(int /*index*/) {
   return std::make_unique<redraft::testing::FakeGpu>(gpu_capacity);
 }
 
 }  // namespace
+
+at::Tensor redraft::testing::unmask(const at::Tensor& tensor) {
+  const c10::Storage storage(
+      c10::Storage::use_byte_size_t(),
+      tensor.storage().nbytes(),
+      {disguise(tensor.storage().mutable_data()), c10::kCPU},
+      c10::GetCPUAllocator(),
+      /*resizable=*/true);
+  auto plain = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), tensor.dtype());
+  plain.unsafeGetTensorImpl()->set_sizes_and_strides(
+      tensor.sizes(), tensor.strides(), tensor.storage_offset());
+  return plain;
+}
+
+void redraft::testing::trace(const Event& event) {
+  static const char* const path = std::getenv("REDRAFT_FAKE_GPU_TRACE");
+  if (path == nullptr) {
+    return;
+  }
+  static std::FILE* const file = std::fopen(path, "w");
+  TORCH_CHECK(file != nullptr, "cannot write the fake GPU's trace to ", path);
+  std::ostringstream line;
+  line << std::boolalpha << R"({"name": ")" << event.name << R"(", "shapes": [)"
+       << c10::Join(", ", event.shapes) << R"(], "synchronizes": )" << event.synchronizes
+       << R"(, "bytes_to_host": )" << event.bytes_to_host << R"(, "pairs": )" << event.pairs
+       << "}\n";
+  std::fputs(line.str().c_str(), file);
+  std::fflush(file);
+}
 
 namespace at {
 REGISTER_CUDA_HOOKS(CUDAHooks)
@@ -224,6 +315,10 @@ TORCH_LIBRARY_IMPL(aten, CUDA, library) {
   library.impl("empty.memory_format", empty);
   library.impl("empty_strided", empty_strided);
   library.impl("copy_", torch::CppFunction::makeFromBoxedFunction<compute_on_cpu>());
+}
+
+TORCH_LIBRARY_IMPL(aten, AutogradCUDA, library) {
+  library.impl("_fused_rms_norm", fused_rms_norm);
 }
 
 const redraft::GpuDriver redraft_gpu_driver{[] { return gpu_count; }, open_fake};
