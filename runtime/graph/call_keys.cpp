@@ -1,6 +1,7 @@
 #include "graph/call_keys.hpp"
 
 #include "memory/host_image.hpp"
+#include "plugins/defaults.hpp"
 #include "plugins/essentials.hpp"
 #include "plugins/weights.hpp"
 #include "values/digest.hpp"
@@ -19,6 +20,17 @@ Record canonical(const Record& record) {
   return Record(std::move(fields));
 }
 
+/// An option that has lost its default must not pass for one that is at it.
+Record keyed(const std::vector<Option>& options, const Record& values) {
+  Record kept = essentials(options, values);
+  for (const Option& option : options) {
+    if (!option.operational && !option.default_value.is_null() && values[option.name].is_null()) {
+      kept.set(option.name, Record{{"unset", true}});
+    }
+  }
+  return canonical(kept);
+}
+
 Value name_leaf(const Value& leaf) {
   if (leaf.kind() == RD_BYTES) {
     return Record{{"bytes", digest(leaf.bytes())}};
@@ -33,15 +45,20 @@ std::string key_of(const Record& call) {
 
 }  // namespace
 
-CallKeys::CallKeys(Instance& instance) : instance_(instance) {
+CallKeys::CallKeys(Instance& instance, CallCache& cache) : instance_(instance) {
   const Choice& choice = instance.choice();
   if (choice.component->trainable && weights_digest(instance, 0).is_null()) {
     choice.table.fail(
         choice.use() + " can be trained but gives no digest of its weights; set cache = false");
   }
-  std::vector<Option> fixed = choice.component->options;
-  std::erase_if(fixed, std::mem_fn(&Option::sampling));
-  model_ = {{"use", choice.use()}, {"options", canonical(essentials(fixed, choice.options))}};
+  // A key leaves out what is at its default, so it must mean the same one after an upgrade.
+  const std::vector<Option>& today = choice.component->options;
+  const Record defaults = cache.first_defaults(choice.use(), defaults_of(today));
+  std::vector<Option> fixed;
+  for (const Option& option : with_defaults(today, defaults)) {
+    (option.sampling ? sampling_options_ : fixed).push_back(option);
+  }
+  model_ = {{"use", choice.use()}, {"options", keyed(fixed, choice.options)}};
   // A service's replies outlive an upgrade of the plugin that fetched them.
   if (!choice.component->remote) {
     model_.set("plugin", plugin_digest(*choice.plugin));
@@ -52,7 +69,7 @@ std::vector<std::string> CallKeys::of(
     std::span<const Request> requests, const CallMode& mode) const {
   Record call = model_;
   call.set("weights", weights_digest(instance_, mode.flags));
-  call.set("sampling", canonical(essentials(instance_.choice().component->options, mode.sampling)));
+  call.set("sampling", keyed(sampling_options_, mode.sampling));
   std::vector<std::string> keys;
   for (const Request& request : requests) {
     call.set("input", canonical(request.input));

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "plugins/instance.hpp"
+#include "store/call_cache.hpp"
 
 namespace redraft {
 
 class CallKeys {
  public:
   /// Throws a UsageError for a model whose replies could change under the same key.
-  explicit CallKeys(Instance& instance);
+  CallKeys(Instance& instance, CallCache& cache);
 
   /// One for each request; empty for one that holds a tensor.
   std::vector<std::string> of(std::span<const Request> requests, const CallMode& mode) const;
@@ -16,6 +17,7 @@ class CallKeys {
  private:
   Instance& instance_;
   Record model_;
+  std::vector<Option> sampling_options_;
 };
 
 }  // namespace redraft

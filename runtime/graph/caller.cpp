@@ -53,10 +53,10 @@ class Caller::Bookkeeper final : public Supervisor {
 Caller::Caller(const ModelSpec& spec, Instance& instance, Books& books)
     : spec_(spec), instance_(instance), books_(books), meter_(spec, books.usage) {
   if (spec.cached) {
-    keys_.emplace(instance);
     if (!books.cache) {
       books.cache.emplace(redraft_home() / "cache");
     }
+    keys_.emplace(instance, *books.cache);
   }
   if (spec.component().remote) {
     queue_.emplace(instance, [this](size_t in_flight) { return admits(in_flight); });

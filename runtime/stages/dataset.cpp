@@ -42,6 +42,12 @@ Dataset::Dataset(const Generated& origin, const Catalog& catalog)
   is_generated_ = true;
 }
 
+void Dataset::choose_again(Choice choice) {
+  source_.reset();
+  choice_ = std::move(choice);
+  expect_fields({.known = choice_.component->outputs, .open = choice_.component->outputs.empty()});
+}
+
 void Dataset::expect_fields(ItemFields fields) {
   if (!source_) {
     fields_ = {fields_.origin, std::move(fields.known), fields.open};

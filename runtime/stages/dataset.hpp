@@ -29,6 +29,9 @@ class Dataset {
 
   const Choice& choice() const { return choice_; }
 
+  /// Takes the same component with other options, and is then no longer open.
+  void choose_again(Choice choice);
+
   /// From the manifest alone until the data set is open.
   const ItemFields& fields() const { return fields_; }
 

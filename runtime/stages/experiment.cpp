@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "graph/parse.hpp"
+#include "plugins/defaults.hpp"
 #include "plugins/essentials.hpp"
 #include "stages/eval.hpp"
 #include "stages/generate.hpp"
@@ -37,7 +38,7 @@ std::unique_ptr<Stage> parse_stage(Setting table, const StageScope& scope) {
   return std::make_unique<RlStage>(table, scope);
 }
 
-Value with_defaults(const Choice& choice) {
+Value resolved_table(const Choice& choice) {
   Record table = choice.table.value().record();
   for (const Option& option : choice.component->options) {
     // Writing out one of an option's two defaults would hide the other.
@@ -59,18 +60,13 @@ Record describe(const Manifest& plugin) {
 /// Sets "data" and "models" to each one's description.
 void describe_components(
     const Experiment& experiment, Value (*describe)(const Choice&), Record& into) {
-  Record data;
-  for (const Dataset& dataset : experiment.datasets) {
-    if (!dataset.is_generated()) {
-      data.set(dataset.name, describe(dataset.choice()));
-    }
+  std::map<std::string, Record> sections{{"data", {}}, {"models", {}}};
+  for (const auto& [section, name, choice] : experiment.entries()) {
+    sections[section].set(name, describe(choice));
   }
-  Record models;
-  for (const ModelSpec& model : experiment.models) {
-    models.set(model.name, describe(model.choice));
+  for (auto& [section, entries] : sections) {
+    into.set(section, std::move(entries));
   }
-  into.set("data", std::move(data));
-  into.set("models", std::move(models));
 }
 
 }  // namespace
@@ -118,7 +114,7 @@ Record Experiment::resolved() const {
   Record config = settings.value().record();
   config.set("seed", seed);
   config.set("threads", threads);
-  describe_components(*this, with_defaults, config);
+  describe_components(*this, resolved_table, config);
   return config;
 }
 
@@ -136,6 +132,49 @@ Record Experiment::plugins() const {
     }
   }
   return plugins;
+}
+
+std::vector<Experiment::Entry> Experiment::entries() const {
+  std::vector<Entry> entries;
+  for (const Dataset& dataset : datasets) {
+    if (!dataset.is_generated()) {
+      entries.push_back({"data", dataset.name, dataset.choice()});
+    }
+  }
+  for (const ModelSpec& model : models) {
+    entries.push_back({"models", model.name, model.choice});
+  }
+  return entries;
+}
+
+Record Experiment::defaults() const {
+  Record defaults;
+  for (const auto& [section, name, choice] : entries()) {
+    defaults.set(choice.table.at("use").text(), defaults_of(choice.component->options));
+  }
+  return defaults;
+}
+
+void Experiment::set_defaults(const Record& defaults) {
+  const auto given = [&](const Choice& choice) { return defaults[choice.table.at("use").text()]; };
+  const auto changed = [&](Choice choice) {
+    ComponentSpec& component = with_other_defaults.emplace_back(*choice.component);
+    component.options = with_defaults(component.options, given(choice).record());
+    choice.component = &component;
+    choice.options = resolve_options(
+        component.options, choice.table, choice.use(), names_of(choice.table.children));
+    return choice;
+  };
+  for (Dataset& dataset : datasets) {
+    if (!dataset.is_generated() && !given(dataset.choice()).is_null()) {
+      dataset.choose_again(changed(dataset.choice()));
+    }
+  }
+  for (ModelSpec& model : models) {
+    if (!given(model.choice).is_null()) {
+      model.choice = changed(model.choice);
+    }
+  }
 }
 
 Record Experiment::identity() const {

@@ -26,10 +26,26 @@ struct Experiment {
   /// one that was altered.
   Record plugins() const;
 
+  struct Entry {
+    std::string section;  ///< "data" or "models".
+    std::string name;
+    const Choice& choice;
+  };
+
+  /// Each data set and model that the config describes.
+  std::vector<Entry> entries() const;
+
+  /// By `use`, each component's defaults: see plugins/defaults.hpp.
+  Record defaults() const;
+
+  /// Puts these in their place. A data set whose defaults change must be opened again.
+  void set_defaults(const Record& defaults);
+
   Setting settings;
   uint64_t seed = 0;
   int threads = 1;
   Budgets budgets;
+  std::deque<ComponentSpec> with_other_defaults;  ///< Copies of the catalog's.
   std::deque<Dataset> datasets;
   ModelSpecs models;
   Graphs graphs;

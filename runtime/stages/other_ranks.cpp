@@ -51,6 +51,11 @@ class Follower {
 
   Record answer(const Record& request) {
     const std::string& type = request["type"].text();
+    if (type == "defaults") {
+      experiment_.set_defaults(request["defaults"].record());
+      plan_.emplace(experiment_);
+      return {};
+    }
     if (type == "announce") {
       announce(request["stage"].text());
       return {};
@@ -87,6 +92,12 @@ class Follower {
 };
 
 }  // namespace
+
+void OtherRanks::set_defaults(const Record& defaults) {
+  if (count() > 1) {
+    job_->perform_on_all({{"type", "defaults"}, {"defaults", defaults}}, [] { return Record(); });
+  }
+}
 
 void OtherRanks::announce(const Stage& stage) {
   if (count() > 1) {

@@ -14,6 +14,9 @@ class OtherRanks {
   /// With this one.
   int count() const { return job_ != nullptr ? job_->size() : 1; }
 
+  /// See Experiment::set_defaults. Before any model is loaded.
+  void set_defaults(const Record& defaults);
+
   /// See MemoryPlan::announce.
   void announce(const Stage& stage);
 

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "config/toml.hpp"
+#include "plugins/defaults.hpp"
+#include "plugins/essentials.hpp"
 #include "values/json.hpp"
 
 namespace redraft {
@@ -64,7 +67,73 @@ Value narrowed(const Value& identity, const Names& used) {
   return kept;
 }
 
+bool has_same_use(const Value& entry, const Choice& choice) {
+  return entry["use"] == choice.table.at("use").value();
+}
+
+/// Without the options that have since become defaults, or operational.
+Value in_todays_terms(const Value& identity, const Experiment& experiment) {
+  Record whole = identity.record();
+  for (const auto& [section, name, choice] : experiment.entries()) {
+    Record entries = whole[section].record();
+    if (const Value before = entries[name]; has_same_use(before, choice)) {
+      const Record essential = essentials(choice.component->options, before.record());
+      Record entry = before.record();
+      for (const Option& option : choice.component->options) {
+        entry.set(option.name, essential[option.name]);
+      }
+      entries.set(name, std::move(entry));
+      whole.set(section, std::move(entries));
+    }
+  }
+  return whole;
+}
+
+/// Release 0.1.0 stored no defaults, but its config.toml has every option's value.
+Record defaults_in_config(const Experiment& experiment, RunFolder& folder) {
+  const std::filesystem::path file = folder.path() / "config.toml";
+  const Value config = exists(file) ? read_toml(file).value() : Value();
+  const Value identity = folder.database().fact("identity");
+  std::map<std::string, Record> by_use;
+  for (const auto& [section, name, choice] : experiment.entries()) {
+    const Value& values = config[section][name];
+    const Value& essential = identity[section][name];
+    if (has_same_use(essential, choice)) {
+      for (const auto& [option, value] :
+           defaults_among(choice.component->options, values, essential)) {
+        by_use[essential["use"].text()].set(option, value);
+      }
+    }
+  }
+  return Record(std::vector<Record::Field>(by_use.begin(), by_use.end()));
+}
+
 }  // namespace
+
+Record changed_defaults(const Experiment& experiment, RunFolder& folder) {
+  Value stored = folder.database().fact("defaults");
+  if (stored.is_null()) {
+    stored = defaults_in_config(experiment, folder);
+  }
+  Record by_use;
+  for (const auto& [section, name, choice] : experiment.entries()) {
+    const std::string& use = choice.table.at("use").text();
+    const Record today = defaults_of(choice.component->options);
+    const Record kept = defaults_of(with_defaults(
+        choice.component->options, stored[use].is_null() ? Record() : stored[use].record()));
+    Record changed;
+    for (const auto& [option, value] : kept) {
+      if (first_difference(value, today[option], option)) {
+        changed.set(option, value);
+      }
+    }
+    if (!changed.empty()) {
+      check_defaults(choice.component->options, changed, choice.table.where);
+      by_use.set(use, std::move(changed));
+    }
+  }
+  return by_use;
+}
 
 Value stage_identity(const Stage& stage) {
   Record settings = stage.table().value().record();
@@ -94,7 +163,8 @@ std::optional<std::string> obstacle_to_resuming(
     }
     add_used(stage, used);
   }
-  return first_difference(narrowed(identity_before, used), narrowed(identity_now, used), "");
+  const Value before = in_todays_terms(identity_before, experiment);
+  return first_difference(narrowed(before, used), narrowed(identity_now, used), "");
 }
 
 }  // namespace redraft

@@ -8,6 +8,10 @@ namespace redraft {
 /// What a stage's results depend on, besides the experiment's identity.
 Value stage_identity(const Stage& stage);
 
+/// By `use`, the defaults that the run in `folder` began with and that a plugin has changed since.
+/// Throws a UsageError for one that the plugin no longer takes.
+Record changed_defaults(const Experiment& experiment, RunFolder& folder);
+
 /// Says how the config differs from the one that the run's stages were `begun` with; nothing when
 /// they may go on. What no begun stage uses may change freely.
 std::optional<std::string> obstacle_to_resuming(

@@ -1,6 +1,9 @@
 #include "stages/run.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ranges>
 
 #include "config/toml.hpp"
 #include "plugins/console.hpp"
@@ -114,28 +117,16 @@ Run::Run(Experiment& experiment, const RunOptions& options)
   }
   const Record plugins = experiment.plugins();  // Before any of their code runs.
   enforce_budgets(experiment.budgets);
-  const MemoryPlan& plan = plan_.emplace(experiment);
-  for (const Device device : plan.devices()) {
-    if (const std::optional<UsageError> misfit = plan.misfit(device)) {
-      throw UsageError(*misfit);
-    }
-  }
-  for (const auto& stage : experiment.stages) {
-    for (const Stage::Source& source : stage->sources()) {
-      if (!source.dataset->is_generated()) {
-        source.dataset->open(options.limit, experiment.threads);
-      }
-    }
-    stage->check();  // Again, now that the data's fields are known.
-    stage->warn_of_unseen_pictures();
-    stage->warn_of_bypassed_nodes();
-  }
+  prepare();
 
-  Record identity = experiment.identity();
-  identity.set("--limit", options.limit ? Value(*options.limit) : Value());
+  Record identity = current_identity();
   const fs::path path = options.out.value_or(default_folder(experiment, identity));
   if (fs::exists(path / RunFolder::database_name)) {
     folder_.emplace(path);
+    if (keep_defaults()) {
+      prepare();
+      identity = current_identity();
+    }
     check_resumable(identity);
   }
 
@@ -159,10 +150,11 @@ Run::Run(Experiment& experiment, const RunOptions& options)
   const Value earlier_plugins = begun_.empty() ? Value() : folder_->database().fact("plugins");
   folder_->database().set_fact("plugins", with_history(plugins, earlier_plugins));
   folder_->database().set_fact("identity", identity);
+  folder_->database().set_fact("defaults", experiment.defaults());
   folder_->database().set_fact("model_options", model_options(experiment, identity));
   folder_->database().set_fact("trained", trained_models(experiment));
   folder_->database().set_fact("left_out", left_out_items(experiment));
-  memory_.emplace(folder_->database(), plan.devices());
+  memory_.emplace(folder_->database(), plan_->devices());
   folder_->database().set_fact("outline", outline(experiment));
   session_.models.usage().open(path / "usage.jsonl");
   write_whole(path / "config.toml", to_toml(experiment.resolved()));
@@ -172,6 +164,51 @@ Run::Run(Experiment& experiment, const RunOptions& options)
           begun_.empty() ? "Running in" : "Resuming",
           path.string(),
           others_.count() > 1 ? fmt::format(" on {} ranks", others_.count()) : ""));
+}
+
+/// Plans the memory and opens the data.
+void Run::prepare() {
+  const MemoryPlan& plan = plan_.emplace(experiment_);
+  for (const Device device : plan.devices()) {
+    if (const std::optional<UsageError> misfit = plan.misfit(device)) {
+      throw UsageError(*misfit);
+    }
+  }
+  for (const auto& stage : experiment_.stages) {
+    for (const Stage::Source& source : stage->sources()) {
+      if (!source.dataset->is_generated()) {
+        source.dataset->open(options_.limit, experiment_.threads);
+      }
+    }
+    stage->check();  // Again, now that the data's fields are known.
+    stage->warn_of_unseen_pictures();
+    stage->warn_of_bypassed_nodes();
+  }
+}
+
+Record Run::current_identity() const {
+  Record identity = experiment_.identity();
+  identity.set("--limit", options_.limit ? Value(*options_.limit) : Value());
+  return identity;
+}
+
+/// Goes back to the defaults that the run began with. False if none has changed.
+bool Run::keep_defaults() {
+  const Record changed =
+      folder_->database().stages().empty() ? Record() : changed_defaults(experiment_, *folder_);
+  if (changed.empty()) {
+    return false;
+  }
+  for (const auto& [use, defaults] : changed) {
+    console::info(
+        fmt::format(
+            "{} keeps the defaults that this run began with: {}",
+            use,
+            fmt::join(defaults.record() | std::views::keys, ", ")));
+  }
+  experiment_.set_defaults(changed);
+  others_.set_defaults(changed);
+  return true;
 }
 
 void Run::announce(const Stage& stage) {

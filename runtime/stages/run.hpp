@@ -30,6 +30,9 @@ class Run {
   void record_totals();
 
  private:
+  void prepare();
+  Record current_identity() const;
+  bool keep_defaults();
   void announce(const Stage& stage);
   void open_generated_data(Stage& stage, bool is_begun);
   bool may_retry(size_t index);

@@ -6,6 +6,7 @@
 #include "memory/host_image.hpp"
 #include "plugins/folder_lock.hpp"
 #include "store/sql.hpp"
+#include "values/json.hpp"
 #include "values/packed.hpp"
 
 namespace redraft {
@@ -17,6 +18,11 @@ constexpr const char* cache_schema = R"sql(
   CREATE TABLE attachments (
     key TEXT REFERENCES replies ON DELETE CASCADE, position INTEGER, is_image INTEGER, content BLOB,
     PRIMARY KEY (key, position));
+)sql";
+
+/// Apart, since a cache of the same format may lack it.
+constexpr const char* defaults_schema = R"sql(
+  CREATE TABLE IF NOT EXISTS defaults (use TEXT, option TEXT, value TEXT, PRIMARY KEY (use, option));
 )sql";
 
 struct Attachment {
@@ -143,6 +149,23 @@ void CallCache::forget(const std::string& key) {
   exclusively([&] {
     SQLite::Statement remove(*sqlite_, "DELETE FROM replies WHERE key = ?");
     sql::execute(remove, key);
+  });
+}
+
+Record CallCache::first_defaults(const std::string& use, const Record& today) {
+  return exclusively([&] {
+    SQLite::Transaction transaction(*sqlite_, SQLite::TransactionBehavior::IMMEDIATE);
+    sqlite_->exec(defaults_schema);
+    SQLite::Statement put(*sqlite_, "INSERT OR IGNORE INTO defaults VALUES (?, ?, ?)");
+    for (const auto& [option, value] : today) {
+      sql::execute(put, use, option, to_json(value));
+    }
+    transaction.commit();
+    const auto field = [](SQLite::Statement& row) {
+      return Record::Field(row.getColumn(0).getString(), from_json(row.getColumn(1).getString()));
+    };
+    return Record(
+        sql::query(*sqlite_, "SELECT option, value FROM defaults WHERE use = ?", field, use));
   });
 }
 

@@ -33,6 +33,9 @@ class CallCache {
 
   void forget(const std::string& key);
 
+  /// Each default of the component `use` as this cache first met it, which may be `today`.
+  Record first_defaults(const std::string& use, const Record& today);
+
  private:
   /// Runs `work` alone, and names the file in whatever SQLite throws.
   template <class Work>
