@@ -9,7 +9,7 @@ from authoring import CLANG, CLANGXX, GCC, GXX, HEADERS, compile_plugin, conform
 from harness import ROOT
 
 TODAY = ROOT / "plugin_api"
-# Copies of the headers of each release. They are never edited.
+# Each release's headers, SDK and editor template. They are never edited.
 RELEASES = sorted((ROOT / "tests/plugin_api").glob("abi_*"))
 
 
@@ -83,11 +83,9 @@ def test_that_guard_allows_growth_and_nothing_else(tmp_path):
     assert spoilt == {"RD_REFUSED", "rd_item", "rd_owner"}
 
 
-def build_and_use(workspace, language, compiler, headers):
-    """The editor's template, as images cross the boundary in both directions."""
-    workspace.redraft("plugin", "new", "mine", "--role", "editor", "--language", language)
+def build_and_use(workspace, language, compiler, includes):
+    """An editor in mine/, as images cross the boundary in both directions."""
     folder = workspace.folder / "mine"
-    includes = ["-I", headers, *HEADERS]
     source = folder / f"plugin.{language}"
     compile_plugin(source, folder / "libmine.so", compiler=compiler, headers=includes)
     assert "examples" in conformance(workspace, folder).rules("pass")
@@ -114,8 +112,15 @@ def build_and_use(workspace, language, compiler, headers):
 )
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_plugin_built_against_a_release_runs(workspace, release, language, compiler):
-    # The C++ SDK follows today's headers, and is compiled into the plugin.
-    build_and_use(workspace, language, compiler, release if language == "c" else TODAY)
+    shutil.copytree(release / "editor", workspace.folder / "mine")
+    build_and_use(workspace, language, compiler, ["-I", release])
+
+
+@pytest.mark.parametrize(("language", "compiler"), [("c", GCC), ("cpp", GXX)], ids=["gcc", "g++"])
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_plugin_written_for_a_release_builds_today(workspace, release, language, compiler):
+    shutil.copytree(release / "editor", workspace.folder / "mine")
+    build_and_use(workspace, language, compiler, HEADERS)
 
 
 @pytest.mark.parametrize(
@@ -126,4 +131,5 @@ def test_a_plugin_built_against_a_release_runs(workspace, release, language, com
 def test_a_plugin_with_other_struct_sizes_runs(workspace, change, language, compiler):
     headers = changed_headers(workspace.folder / "headers", change)
     assert layouts(headers)["rd_component"] != layouts(TODAY)["rd_component"]
-    build_and_use(workspace, language, compiler, headers)
+    workspace.redraft("plugin", "new", "mine", "--role", "editor", "--language", language)
+    build_and_use(workspace, language, compiler, ["-I", headers, *HEADERS])

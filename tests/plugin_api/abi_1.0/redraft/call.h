@@ -42,10 +42,10 @@ typedef struct rd_call {
   /* The options that the manifest marks `sampling`, as they stand for this call. */
   rd_record sampling;
 
-  /* The next item, or null when none is waiting now. Never blocks. Items come in an order that
-   * does not depend on timing. A plugin that has items in flight should ask again after each
-   * `emit`; one that has none returns, and the host calls it again when there are more. [any
-   * thread, one at a time, during the call] */
+  /* The next item, or null when none is waiting now. Never blocks. Unless the component is
+   * `remote`, the order of items does not depend on timing. A plugin that has items in flight
+   * should ask again after each `emit`; one that has none returns, and the host calls it again when
+   * there are more. [any thread, one at a time, during the call] */
   const rd_item* (*next)(const struct rd_call* call);
 
   /* Hands back a pulled item: exactly once, in any order, as soon as it is done.

@@ -16,4 +16,8 @@ typedef struct rd_source {
   rd_status (*describe)(void* self, const rd_sink* sink, const rd_error* error);
 } rd_source;
 
+/* `describe` may also put:
+ *   fingerprint  a text that changes with the items, so that no run is resumed on other ones
+ *   left_out     a list of the ids of items that it has left out, which the run records */
+
 #endif

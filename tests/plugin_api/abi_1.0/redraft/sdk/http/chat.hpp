@@ -1,0 +1,71 @@
+// What hosted chat models share. prompted.h gives the shapes of requests and replies.
+#pragma once
+
+#include <redraft/sdk/http/api.hpp>
+
+namespace rd::http {
+
+/// How many of the likeliest tokens to ask for in each place.
+constexpr int likeliest_count = 5;
+
+constexpr Extra logprobs_extra{"logprobs", "gives no token probabilities"};
+constexpr Extra seed_extra{"seed", "takes no seed"};
+
+struct Message {
+  std::string role;
+  List parts;  ///< Text, or the bytes of a PNG file.
+};
+
+/// The item's messages, with their pictures encoded.
+inline std::vector<Message> messages_of(Draft& draft) {
+  std::vector<Message> messages;
+  std::vector<Value*> places;
+  List images;
+  for (const Value& message : draft.item.input["messages"].list()) {
+    const std::string& role = message["role"].text();
+    if (role != "system" && role != "user" && role != "assistant") {
+      throw bad_input("a message's role must be system, user or assistant, not '" + role + "'");
+    }
+    const Value& content = message["content"];
+    messages.push_back({role, content.kind() == RD_LIST ? content.list() : List{content}});
+  }
+  for (Message& message : messages) {
+    for (Value& part : message.parts) {
+      if (part.kind() == RD_IMAGE) {
+        places.push_back(&part);
+        images.push_back(part);
+      } else if (part.kind() != RD_TEXT) {
+        throw bad_input("a message holds text and images, not " + kind_name(part.kind()));
+      }
+    }
+  }
+  const std::vector<Picture> pictures = draft.pictures.fit(images);
+  for (size_t i = 0; i < places.size(); ++i) {
+    *places[i] = pictures[i].file;
+  }
+  return messages;
+}
+
+inline bool wants(const Draft& draft, std::string_view flag) {
+  return draft.item.input[flag] == Value(true);
+}
+
+/// Null when the request has none.
+inline Json reply_schema(const Draft& draft) {
+  const Value& text = draft.item.input["reply_schema"];
+  if (text.is_null()) {
+    return nullptr;
+  }
+  const Value schema = parse_json(text.text());
+  if (schema.kind() != RD_RECORD) {
+    throw bad_input("'reply_schema' is not a JSON object");
+  }
+  return value_to_json(schema);
+}
+
+/// Reasoning that the service sent apart, in the form that a model writes it itself.
+inline std::string think_block(const std::string& thoughts) {
+  return thoughts.empty() ? "" : "<think>" + thoughts + "</think>";
+}
+
+}  // namespace rd::http

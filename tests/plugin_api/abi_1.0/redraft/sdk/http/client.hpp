@@ -1,0 +1,219 @@
+// A component that answers its items by calling a service:
+//
+//   class Chat final : public rd::http::Api { ... };
+//   RD_PLUGIN(rd::component<rd::http::Client<Chat>>("chat"))
+//
+// Its manifest says `remote = true`, and has the options that docs/hosted.md lists for all.
+// Link libcurl, libvips and nlohmann_json, and simdutf for base64.hpp.
+#pragma once
+
+#include <list>
+#include <redraft/sdk/http/service.hpp>
+#include <redraft/sdk/http/writers.hpp>
+
+namespace rd::http {
+
+namespace detail {
+
+using Clock = std::chrono::steady_clock;
+using Time = std::chrono::time_point<Clock, Seconds>;
+
+/// What outlasts a call.
+struct Session {
+  Session(const Setup& setup, std::unique_ptr<const Api> api)
+      : service(setup.options, std::move(api)),
+        pictures(setup.options),
+        transfers(
+            Seconds(setup.options["timeout"].number()),
+            static_cast<size_t>(setup.options["max_reply_mb"].number() * 1e6)),
+        most_writers(std::max(setup.threads, 1)) {
+    if (const Value& rate = setup.options["requests_per_minute"]; !rate.is_null()) {
+      spacing = Seconds(60 / rate.number());
+    }
+  }
+
+  Service service;
+  Pictures pictures;
+  Transfers transfers;
+  int most_writers;
+  Seconds spacing{};
+  Time next_send;
+  Seconds slowest_reply{};
+};
+
+/// One call. All but the writing of requests happens on the caller's thread.
+class Flight {
+ public:
+  Flight(Session& session, Call& call) : session_(session), call_(call) {
+    writers_.emplace(session.most_writers, session.transfers);
+  }
+
+  Flight(const Flight&) = delete;
+  Flight& operator=(const Flight&) = delete;
+
+  ~Flight() {
+    writers_.reset();
+    slots_.clear();
+    session_.pictures.forget();
+  }
+
+  void run() {
+    for (pull(); !is_over(); pull()) {
+      session_.transfers.advance(send_what_is_due());
+      for (auto slot = slots_.begin(); slot != slots_.end();) {
+        slot = tend(*slot) ? slots_.erase(slot) : std::next(slot);
+      }
+      if (host().cancelled()) {
+        stop(Error(RD_CANCELLED, "cancelled"));
+      }
+    }
+    if (fatal_) {
+      throw Error(*fatal_);
+    }
+  }
+
+ private:
+  /// It is being written, or is under way, or else waits until `due`.
+  struct Slot {
+    bool is_being_written() const { return written.valid(); }
+    bool is_waiting() const { return !is_being_written() && !transfer; }
+    bool is_paid() const { return !job.reply.is_null(); }
+
+    Job job;
+    Time due;
+    Time sent;
+    std::future<Request> written;
+    std::unique_ptr<Transfer> transfer;
+  };
+
+  bool is_over() const {
+    if (!fatal_) {
+      return slots_.empty();
+    }
+    const auto may_land = [](const Slot& slot) { return slot.transfer || slot.is_paid(); };
+    return Clock::now() > last_chance_ || std::ranges::none_of(slots_, may_land);
+  }
+
+  /// Takes items only as fast as they can be sent, so that few are held when the host stops them.
+  /// With no limit on the rate that is many, since each turn of the loop visits every transfer.
+  void pull() {
+    constexpr int without_limit = 32;
+    const int most_unsent =
+        std::max(session_.most_writers, session_.spacing > Seconds() ? 1 : without_limit);
+    const Time now = Clock::now();
+    auto unsent = std::ranges::count_if(slots_, [&](const Slot& slot) {
+      return slot.is_being_written() || (slot.is_waiting() && slot.due <= now);
+    });
+    for (; !fatal_ && unsent < most_unsent; ++unsent) {
+      std::optional<Item> item = call_.next();
+      if (!item) {
+        return;
+      }
+      write(slots_.emplace_back(
+          session_.service.begin(std::move(*item), call_.sampling(), session_.pictures)));
+    }
+  }
+
+  void write(Slot& slot) {
+    const auto task = [&] { return session_.service.api().write(slot.job.draft); };
+    slot.written = writers_->add(std::packaged_task<Request()>(task));
+  }
+
+  /// Returns how long there is nothing more to do.
+  Seconds send_what_is_due() {
+    Seconds idle(0.01);  // Cancellation and new items are polled.
+    const Time now = Clock::now();
+    for (Slot& slot : slots_) {
+      if (!slot.is_waiting() || (fatal_ && !slot.is_paid())) {
+        continue;
+      }
+      const Time due = slot.is_paid() ? slot.due : std::max(slot.due, session_.next_send);
+      if (due <= now) {
+        slot.transfer = session_.transfers.start(slot.job.request);
+        slot.sent = now;
+        session_.next_send = slot.is_paid() ? session_.next_send : now + session_.spacing;
+      }
+      idle = std::clamp<Seconds>(due - now, {}, idle);
+    }
+    return idle;
+  }
+
+  /// Returns whether the slot is finished with.
+  bool tend(Slot& slot) {
+    try {
+      if (slot.is_being_written() &&
+          slot.written.wait_for(Seconds()) == std::future_status::ready) {
+        slot.job.request = slot.written.get();
+      }
+      return slot.transfer && slot.transfer->is_done() && receive(slot);
+    } catch (const Error& error) {
+      fail(slot.job, error);
+    } catch (const std::exception& error) {
+      fail(slot.job, Error(RD_FATAL, error.what()));
+    }
+    return true;
+  }
+
+  bool receive(Slot& slot) {
+    const Response response = std::exchange(slot.transfer, nullptr)->take_response();
+    const Step step = session_.service.receive(slot.job, response);
+    if (const auto* outputs = std::get_if<Record>(&step)) {
+      session_.slowest_reply = std::max<Seconds>(session_.slowest_reply, Clock::now() - slot.sent);
+      call_.emit(slot.job.draft.item, session_.service.with_usage(slot.job, *outputs));
+      return true;
+    }
+    if (const auto* send = std::get_if<Send>(&step)) {
+      slot.due = Clock::now() + send->wait;
+    } else {
+      write(slot);
+    }
+    return false;
+  }
+
+  void fail(const Job& job, const Error& error) {
+    const Error clean(error.status(), session_.service.api().endpoint().printable(error.what()));
+    if (error.status() != RD_FATAL || !job.reply.is_null()) {
+      call_.fail(job.draft.item, clean, session_.service.with_usage(job));
+    }
+    if (error.status() == RD_FATAL) {
+      stop(clean);
+    }
+  }
+
+  /// Sends nothing more. Replies under way are paid for, so they get the time that others took.
+  void stop(const Error& cause) {
+    constexpr Seconds least_patience(3);
+    if (fatal_) {
+      return;
+    }
+    fatal_ = cause;
+    const Seconds patience = std::max(least_patience, 1.5 * session_.slowest_reply);
+    last_chance_ = Clock::now() + patience;
+    if (patience > least_patience && !is_over()) {
+      log("stopping; replies that are paid for get " + in_seconds(patience) + " to arrive");
+    }
+  }
+
+  Session& session_;
+  Call& call_;
+  std::list<Slot> slots_;
+  std::optional<Writers> writers_;
+  std::optional<Error> fatal_;
+  Time last_chance_;
+};
+
+}  // namespace detail
+
+/// `Format` is constructed from the options.
+template <std::derived_from<Api> Format>
+class Client final : public Component {
+ public:
+  explicit Client(const Setup& setup) : session_(setup, std::make_unique<Format>(setup.options)) {}
+
+  void call(Call& call) override { detail::Flight(session_, call).run(); }
+
+ private:
+  detail::Session session_;
+};
+
+}  // namespace rd::http

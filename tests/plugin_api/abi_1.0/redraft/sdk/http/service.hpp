@@ -1,0 +1,203 @@
+// What each response means for its item, and what it teaches about the service.
+#pragma once
+
+#include <optional>
+#include <redraft/sdk/http/api.hpp>
+#include <redraft/sdk/http/retries.hpp>
+
+namespace rd::http {
+
+/// One item, from its first request to its outputs.
+struct Job {
+  Draft draft;
+  Retries::Tries tries;
+  Request request;
+  Value reply;  ///< Set once the service has answered, and so has been paid.
+};
+
+/// The request must be written again.
+struct Rewrite {};
+
+/// The job's request is to be sent after this long.
+struct Send {
+  Seconds wait;
+};
+
+using Step = std::variant<Record, Rewrite, Send>;
+
+class Service {
+ public:
+  Service(const Record& options, std::unique_ptr<const Api> api)
+      : api_(std::move(api)),
+        model_(options["model"].text()),
+        reply_limit_(Json(options["max_reply_mb"].number()).dump()),
+        retries_(options) {}
+
+  const Api& api() const { return *api_; }
+
+  Job begin(Item item, const Record& sampling, Pictures& pictures) const {
+    const Retries::Tries tries = retries_.begin(item.seed);
+    return {{std::move(item), sampling, pictures, rejected_}, tries};
+  }
+
+  /// The job's outputs, or its next step. Throws the item's failure, or RD_FATAL.
+  Step receive(Job& job, const Response& response) {
+    if (response.ending == Ending::too_large) {
+      throw bad_input(
+          "the reply is over the limit of " + reply_limit_ + " MB, which 'max_reply_mb' sets");
+    }
+    if (!job.reply.is_null()) {
+      return receive_linked(job, response);
+    }
+    if (response.ending != Ending::whole) {
+      return retry(job, {response, describe(response), {}});
+    }
+    retries_.note_contact();
+    const Value reply = parse_json(response.body);
+    if (!response.ok() || !field_of(reply, "error").is_null()) {
+      return receive_complaint(job, response, Complaint(response, reply));
+    }
+    if (reply.kind() != RD_RECORD) {
+      return retry(job, {response, "the reply is not a JSON object: " + response.body, {}});
+    }
+    retries_.note_success();
+    remember_rejections(job.draft);
+    job.reply = reply;
+    if (std::string link = api_->link(reply); !link.empty()) {
+      job.request = {std::move(link)};
+      job.tries = retries_.begin(job.draft.item.seed);
+      return Send{};
+    }
+    return read(job, {});
+  }
+
+  /// `outputs`, with what the job was billed for.
+  Record with_usage(const Job& job, Record outputs = {}) const {
+    if (!job.reply.is_null()) {
+      outputs.set("usage", api_->usage(job.reply));
+    }
+    return outputs;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Record read(const Job& job, std::string_view linked) {
+    constexpr int most_damaged_in_a_row = 16;
+    try {
+      Record outputs =
+          api_->read(job.reply, {reinterpret_cast<const uint8_t*>(linked.data()), linked.size()});
+      damaged_in_a_row_ = 0;
+      return outputs;
+    } catch (const Error& error) {
+      if (error.status() != RD_BAD_INPUT) {
+        throw;
+      }
+      const std::string message = std::string("the service's reply is damaged: ") + error.what();
+      if (++damaged_in_a_row_ >= most_damaged_in_a_row) {
+        throw Error(RD_FATAL, message + "; so were those before it, so check 'base_url'");
+      }
+      // Not RD_UNREADABLE: that is the model's doing, and can be scored against it.
+      throw Error(RD_TRY_AGAIN, message);
+    }
+  }
+
+  /// The link is not the service, so nothing that happens there ends the run. Its address is
+  /// often signed, and stays out of messages.
+  Step receive_linked(Job& job, const Response& response) {
+    if (response.ok()) {
+      return read(job, response.body);
+    }
+    const std::string message =
+        "cannot download the file that the reply links to: " +
+        (response.status == 0 ? response.reason : "HTTP " + std::to_string(response.status));
+    if (response.status / 100 == 4 && response.status != 429) {
+      throw Error(RD_TRY_AGAIN, message);
+    }
+    try {
+      Retries apart = retries_;
+      return Send{apart.wait_after({response, message, asked_wait(response)}, job.tries)};
+    } catch (const Error& error) {
+      throw Error(RD_TIMED_OUT, error.what());
+    }
+  }
+
+  Step receive_complaint(Job& job, const Response& response, const Complaint& complaint) {
+    const auto named = std::ranges::find_if(
+        job.draft.tried, [&](const Extra& extra) { return complaint.mentions({extra.phrase}); });
+    if (named != job.draft.tried.end() && (complaint.is_about_body() || complaint.status == 403)) {
+      job.draft.rejected.push_back(*named);
+      job.draft.tried.clear();
+      return Rewrite{};
+    }
+    const rd_status status = api_->classify(complaint);
+    const std::string message =
+        "HTTP " + std::to_string(response.status) + ": " + complaint.message + advice(response);
+    if (status == RD_TRY_AGAIN ||
+        (status == RD_BAD_INPUT && response.header("x-should-retry") == "true")) {
+      const Seconds asked = std::max(asked_wait(response), api_->asked_wait(complaint));
+      return retry(job, {response, message, asked});
+    }
+    throw Error(status, message);
+  }
+
+  Send retry(Job& job, const Setback& setback) {
+    constexpr Seconds worth_a_word(5);
+    constexpr std::chrono::seconds between_words(30);
+    const Seconds wait = retries_.wait_after(setback, job.tries);
+    if (wait > worth_a_word && Clock::now() > quiet_until_) {
+      const std::string why = api_->endpoint().printable(setback.message);
+      log(model_ + ": trying again in " + in_seconds(wait) + " after " + why);
+      quiet_until_ = Clock::now() + between_words;
+    }
+    return {wait};
+  }
+
+  /// A complaint may only have quoted the request, so it is believed once leaving out has helped.
+  void remember_rejections(const Draft& draft) {
+    for (const Extra& extra : draft.rejected) {
+      if (std::ranges::count(rejected_, extra) > 0) {
+        continue;
+      }
+      rejected_.push_back(extra);
+      if (!extra.warning.empty()) {
+        warn("the model " + model_ + " " + std::string(extra.warning) + "; going on without");
+      }
+    }
+  }
+
+  std::string describe(const Response& response) const {
+    const std::string& url = api_->endpoint().url();
+    switch (response.ending) {
+      case Ending::unreachable:
+        return "cannot reach " + url + ": " + response.reason +
+               "; check 'base_url', and that the server is running";
+      case Ending::timed_out:
+        return "no reply from " + url + " within 'timeout'";
+      default:
+        return "the connection to " + url + " broke: " + response.reason;
+    }
+  }
+
+  std::string advice(const Response& response) const {
+    if (response.status / 100 == 3) {
+      const std::string target = response.header("location");
+      return " (a redirect to " + target.substr(0, target.find('?')) +
+             ", which is not followed; correct 'base_url')";
+    }
+    if (response.status == 401) {
+      return " (" + api_->endpoint().key_advice() + ")";
+    }
+    return response.status == 404 ? " (check 'model' and 'base_url')" : "";
+  }
+
+  std::unique_ptr<const Api> api_;
+  std::string model_;
+  std::string reply_limit_;
+  Retries retries_;
+  std::vector<Extra> rejected_;
+  int damaged_in_a_row_ = 0;
+  Clock::time_point quiet_until_;
+};
+
+}  // namespace rd::http

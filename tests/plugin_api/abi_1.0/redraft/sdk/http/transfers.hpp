@@ -1,0 +1,152 @@
+// Many HTTP transfers at once on one thread, over connections that are kept. Needs libcurl.
+#pragma once
+
+#include <redraft/cxx/value.hpp>
+#include <redraft/sdk/http/curl.hpp>
+
+namespace rd::http {
+
+struct FormField {
+  std::string name;
+  Value value;  ///< Text, or the bytes of a PNG file.
+};
+
+/// A POST of `json` or `form`, or with neither a GET.
+struct Request {
+  std::string url;
+  std::string json;
+  std::vector<FormField> form;
+
+  /// Such as "Authorization: Bearer ...". With no JSON and no form, it is never sent.
+  std::string key_header;
+
+  bool is_get() const { return json.empty() && form.empty(); }
+};
+
+/// One attempt at a request, which must outlive it. Destroying it abandons the attempt.
+class Transfer {
+ public:
+  Transfer(CURLM* multi, const Request& request, Seconds timeout, size_t most_bytes)
+      : multi_(multi), most_bytes_(most_bytes), curl_(request.url) {
+    curl_.set_timeout(timeout);
+    curl_.set(CURLOPT_ACCEPT_ENCODING, "");
+    curl_.set(CURLOPT_WRITEFUNCTION, receive);
+    curl_.set(CURLOPT_WRITEDATA, this);
+    curl_.set(CURLOPT_PRIVATE, this);
+    // A request either carries the key or follows redirects, so the key cannot be led elsewhere.
+    if (request.is_get()) {
+      curl_.set(CURLOPT_FOLLOWLOCATION, 1L);
+    } else {
+      post(request);
+    }
+    curl_multi_add_handle(multi_, curl_.get());
+  }
+
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() { curl_multi_remove_handle(multi_, curl_.get()); }
+
+  bool is_done() const { return done_; }
+  Response take_response() { return std::move(response_); }
+
+  void finish(CURLcode code) {
+    done_ = true;
+    curl_.describe(code, response_);
+    if (overflowed_) {
+      response_.ending = Ending::too_large;
+    }
+  }
+
+ private:
+  void add_header(const char* line) { headers_.reset(curl_slist_append(headers_.release(), line)); }
+
+  void post(const Request& request) {
+    add_header("Accept: application/json");
+    add_header("Expect:");  // Or a large body waits for leave that some servers never give.
+    if (!request.key_header.empty()) {
+      add_header(request.key_header.c_str());
+    }
+    if (request.form.empty()) {
+      add_header("Content-Type: application/json");
+      curl_.set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.json.size()));
+      curl_.set(CURLOPT_POSTFIELDS, request.json.data());
+    } else {
+      form_.reset(curl_mime_init(curl_.get()));
+      for (const FormField& field : request.form) {
+        add_part(field);
+      }
+      curl_.set(CURLOPT_MIMEPOST, form_.get());
+    }
+    curl_.set(CURLOPT_HTTPHEADER, headers_.get());
+  }
+
+  void add_part(const FormField& field) {
+    curl_mimepart* part = curl_mime_addpart(form_.get());
+    curl_mime_name(part, field.name.c_str());
+    if (field.value.kind() == RD_TEXT) {
+      curl_mime_data(part, field.value.text().data(), field.value.text().size());
+      return;
+    }
+    const Bytes& file = field.value.bytes();
+    curl_mime_data(part, reinterpret_cast<const char*>(file.data()), file.size());
+    curl_mime_filename(part, "picture.png");
+    curl_mime_type(part, "image/png");
+  }
+
+  static size_t receive(char* data, size_t /*one*/, size_t size, void* context) noexcept {
+    auto& self = *static_cast<Transfer*>(context);
+    self.overflowed_ = self.response_.body.size() + size > self.most_bytes_;
+    if (self.overflowed_) {
+      return CURL_WRITEFUNC_ERROR;
+    }
+    self.response_.body.append(data, size);
+    return size;
+  }
+
+  CURLM* multi_;
+  size_t most_bytes_;
+  Owned<curl_slist, curl_slist_free_all> headers_;
+  Owned<curl_mime, curl_mime_free> form_;
+  Curl curl_;
+  Response response_;
+  bool overflowed_ = false;
+  bool done_ = false;
+};
+
+class Transfers {
+ public:
+  Transfers(Seconds timeout, size_t most_bytes) : timeout_(timeout), most_bytes_(most_bytes) {
+    // By default libcurl closes idle connections as a batch drains, just before the next needs
+    // them.
+    curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, 4096L);
+  }
+
+  std::unique_ptr<Transfer> start(const Request& request) {
+    return std::make_unique<Transfer>(multi_.get(), request, timeout_, most_bytes_);
+  }
+
+  /// Waits until a transfer can move or `wake` is called, but at most `patience`; then moves all.
+  void advance(Seconds patience) {
+    const auto milliseconds = std::chrono::ceil<std::chrono::milliseconds>(patience).count();
+    curl_multi_poll(multi_.get(), nullptr, 0, static_cast<int>(milliseconds), nullptr);
+    int count = 0;
+    if (const CURLMcode code = curl_multi_perform(multi_.get(), &count); code != CURLM_OK) {
+      throw Error(RD_FATAL, curl_multi_strerror(code));
+    }
+    while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
+      Transfer* transfer = nullptr;
+      curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+      transfer->finish(message->data.result);
+    }
+  }
+
+  /// [any thread]
+  void wake() { curl_multi_wakeup(multi_.get()); }
+
+ private:
+  Seconds timeout_;
+  size_t most_bytes_;
+  Owned<CURLM, curl_multi_cleanup> multi_{curl_multi_init()};
+};
+
+}  // namespace rd::http

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <future>
+#include <redraft/sdk/component.hpp>
+
+namespace rd {
+
+/// A data set: see source.h.
+class Source : public Component {
+ public:
+  virtual int64_t count() const = 0;
+
+  /// Fills in `fields`. If it throws, those set so far still name and classify the failed item.
+  virtual void item(int64_t index, Record& fields) = 0;
+
+  /// The slow rest of `item`, such as decoding. It runs on `threads()` items at once.
+  virtual void complete(Record& /*fields*/) const {}
+  virtual size_t threads() const { return 1; }
+
+  /// Each field's type by name, for a source whose manifest cannot list them.
+  virtual Value fields() const { return {}; }
+
+  /// As source.h describes them.
+  virtual Value fingerprint() const { return {}; }
+  virtual Value left_out() const { return {}; }
+
+  void call(Call& call) final {
+    std::vector<Draft> drafts;
+    for (Item& wanted : call.take()) {
+      Draft& draft = drafts.emplace_back(Draft{std::move(wanted), {}, {}});
+      draft.attempt([&] { item(index_of(draft.wanted), draft.fields); });
+    }
+    complete_all(drafts);
+    for (const auto& [wanted, fields, failure] : drafts) {
+      if (failure) {
+        call.fail(wanted, *failure, fields);
+      } else {
+        call.emit(wanted, fields);
+      }
+    }
+  }
+
+  const void* table(std::string_view id) const final {
+    static constexpr rd_source functions{sizeof(rd_source), describe};
+    return id == RD_SOURCE_ID ? &functions : nullptr;
+  }
+
+ private:
+  struct Draft {
+    Item wanted;
+    Record fields;
+    std::optional<Error> failure;
+
+    template <class Work>
+    void attempt(Work work) {
+      try {
+        work();
+      } catch (const Error& error) {
+        failure = error;
+      }
+    }
+  };
+
+  int64_t index_of(const Item& wanted) const {
+    const int64_t index = wanted.input["index"].integer();
+    if (index < 0 || index >= count()) {
+      throw bad_input("there is no item " + std::to_string(index));
+    }
+    return index;
+  }
+
+  void complete_all(std::vector<Draft>& drafts) const {
+    std::atomic<size_t> taken = 0;
+    const auto work = [&] {
+      for (size_t i = taken++; i < drafts.size(); i = taken++) {
+        if (!drafts[i].failure) {
+          drafts[i].attempt([&] { complete(drafts[i].fields); });
+        }
+      }
+    };
+    std::vector<std::future<void>> helpers;
+    while (helpers.size() + 1 < std::min(threads(), drafts.size())) {
+      helpers.push_back(std::async(std::launch::async, work));
+    }
+    work();
+    std::ranges::for_each(helpers, &std::future<void>::get);
+  }
+
+  static rd_status describe(void* self, const rd_sink* sink, const rd_error* error) {
+    return detail::with_self<Source>(self, error, [&](const Source& source) {
+      put(sink,
+          {{"count", source.count()},
+           {"fields", source.fields()},
+           {"fingerprint", source.fingerprint()},
+           {"left_out", source.left_out()}});
+    });
+  }
+};
+
+}  // namespace rd

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <redraft/sdk/policy.hpp>
+#include <redraft/sdk/torch/bridge.hpp>
+#include <redraft/sdk/torch/training_state.hpp>
+
+namespace rd::torch {
+
+/// A policy that keeps its weights in a TrainingState. That leaves it `call` and `train` to write,
+/// which start with `enter`. Its members may use LibTorch as they are constructed.
+class Policy : public rd::Policy {
+ public:
+  explicit Policy(const Setup& setup) : threads_(setup.threads), device_(setup.device) { enter(); }
+
+  void begin(bool keep_reference) override { entered().begin(keep_reference); }
+  double step(const rd_update& update) override { return entered().step(update); }
+  void save(const std::filesystem::path& folder) override { entered().save(folder); }
+  void load(const std::filesystem::path& folder) override { entered().load(folder); }
+
+  Record gradients() override {
+    std::vector<Record::Field> fields;
+    for (const auto& [name, gradient] : entered().optimiser().gradients()) {
+      fields.emplace_back(name, to_value(gradient));
+    }
+    return Record(std::move(fields));
+  }
+
+ protected:
+  /// Each of the host's calls may come on a new thread, which LibTorch must be told about.
+  void enter() const { torch::enter(threads_, device_); }
+
+ private:
+  virtual TrainingState& training() = 0;
+
+  TrainingState& entered() {
+    enter();
+    return training();
+  }
+
+  int threads_;
+  int32_t device_;
+};
+
+}  // namespace rd::torch

@@ -1,0 +1,165 @@
+// Named tensors, and the safetensors files that hold them.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+#include <c10/util/safe_numerics.h>
+
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <redraft/sdk/torch/mapping.hpp>
+
+namespace rd::torch {
+
+using Tensors = std::map<std::string, at::Tensor>;
+
+namespace detail {
+
+inline at::ScalarType scalar_type(const std::string& name) {
+  static const std::map<std::string, at::ScalarType> types{
+      {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16}, {"F64", at::kDouble}};
+  if (!types.contains(name)) {
+    throw bad_input("it holds a tensor of type " + name + "; expected F32, F16, BF16 or F64");
+  }
+  return types.at(name);
+}
+
+/// `data` is where the tensors start in the file, and `size` how many bytes follow.
+inline at::Tensor read_tensor(
+    const MappableFile& file,
+    const nlohmann::json& entry,
+    uint64_t data,
+    uint64_t size,
+    at::TensorOptions options) {
+  const at::ScalarType type = scalar_type(entry.at("dtype"));
+  const std::vector<int64_t> shape = entry.at("shape");
+  const uint64_t begin = entry.at("data_offsets").at(0);
+  const uint64_t end = entry.at("data_offsets").at(1);
+  if (begin > end || end > size) {
+    throw bad_input("it is cut off");
+  }
+  uint64_t bytes = c10::elementSize(type);
+  for (const int64_t extent : shape) {
+    if (extent < 0 || c10::mul_overflows(bytes, static_cast<uint64_t>(extent), &bytes)) {
+      throw bad_input("a tensor's shape is impossible");
+    }
+  }
+  if (bytes != end - begin) {
+    throw bad_input("a tensor's shape does not match its size");
+  }
+  at::Tensor tensor = at::empty(shape, options);
+  if (options.device().is_meta()) {
+    return tensor;
+  }
+  // The mapping is let go at once, as the user's file may be written to while the tensor lives.
+  at::Tensor stored = file.map(data + begin, bytes, /*charged=*/false);
+  if ((data + begin) % c10::elementSize(type) != 0) {
+    stored = stored.clone();
+  }
+  return tensor.copy_(stored.view(type).view(shape));
+}
+
+inline Tensors read_tensors(
+    const std::filesystem::path& path, at::TensorOptions options, const std::string& left_out) {
+  std::ifstream file(path, std::ios::binary);
+  uint64_t header_size = 0;
+  if (!file.read(reinterpret_cast<char*>(&header_size), sizeof(header_size))) {
+    throw bad_input("it is missing or empty");
+  }
+  const uint64_t rest = std::filesystem::file_size(path) - sizeof(header_size);
+  constexpr uint64_t largest_header = 100'000'000;  // The format's own limit.
+  if (header_size > std::min(rest, largest_header)) {
+    throw bad_input("it is cut off, or is of another format such as a Git LFS pointer");
+  }
+  std::string text(header_size, ' ');
+  file.read(text.data(), static_cast<std::streamsize>(header_size));
+  const nlohmann::json::object_t header = nlohmann::json::parse(text);
+
+  const MappableFile mappable(path, O_RDONLY);
+  Tensors tensors;
+  for (const auto& [name, entry] : header) {
+    throw_if_cancelled();
+    if (name != "__metadata__" && name != left_out) {
+      tensors[name] = read_tensor(
+          mappable, entry, sizeof(header_size) + header_size, rest - header_size, options);
+    }
+  }
+  return tensors;
+}
+
+}  // namespace detail
+
+/// Every tensor in the file but the one `left_out`, in the type and on the device of `options`. The
+/// meta device gives their shapes from the header alone. A damaged file is RD_BAD_INPUT.
+inline Tensors read_safetensors(
+    const std::filesystem::path& path,
+    at::TensorOptions options = at::kFloat,
+    const std::string& left_out = "") {
+  const std::string context = "cannot read " + path.string() + " as safetensors: ";
+  try {
+    return detail::read_tensors(path, options, left_out);
+  } catch (const Error& error) {
+    throw Error(error.status(), context + error.what());
+  } catch (const nlohmann::json::exception& error) {
+    throw bad_input(context + "its header is damaged (" + error.what() + ")");
+  }
+}
+
+/// Stores the tensors as `type`, which is fp32 or bf16. With `change`, it stores what that makes of
+/// each one, in the same shape, and holds only one result at a time.
+inline void write_safetensors(
+    const std::filesystem::path& path,
+    const Tensors& tensors,
+    at::ScalarType type = at::kFloat,
+    const std::function<at::Tensor(const std::string& name, const at::Tensor&)>& change = {}) {
+  nlohmann::json header{{"__metadata__", {{"format", "pt"}}}};
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const size_t bytes = tensor.numel() * c10::elementSize(type);
+    header[name] = {
+        {"dtype", type == at::kFloat ? "F32" : "BF16"},
+        {"shape", tensor.sizes().vec()},
+        {"data_offsets", {offset, offset + bytes}}};
+    offset += bytes;
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');  // Readers that map the file need the alignment.
+  const uint64_t header_size = text.size();
+
+  std::ofstream file(path, std::ios::binary);
+  file.write(reinterpret_cast<const char*>(&header_size), sizeof(header_size)) << text;
+  for (const auto& [name, tensor] : tensors) {
+    const at::Tensor packed =
+        (change ? change(name, tensor) : tensor).detach().to(at::kCPU, type).contiguous();
+    file.write(
+        static_cast<const char*>(packed.const_data_ptr()),
+        static_cast<std::streamsize>(packed.nbytes()));
+  }
+  file.close();
+  if (!file) {
+    throw Error(RD_FATAL, "cannot write " + path.string() + "; is the disk full?");
+  }
+}
+
+/// Throws RD_BAD_INPUT unless `found` has exactly the names and shapes of `expected`.
+inline void require_same_layout(const Tensors& found, const Tensors& expected) {
+  for (const auto& [name, tensor] : expected) {
+    if (!found.contains(name)) {
+      throw bad_input("the tensor " + name + " is missing");
+    }
+    const at::IntArrayRef shape = found.at(name).sizes();
+    if (shape != tensor.sizes()) {
+      throw bad_input(c10::str("the tensor ", name, " is ", shape, "; expected ", tensor.sizes()));
+    }
+  }
+  for (const auto& [name, tensor] : found) {
+    if (!expected.contains(name)) {
+      throw bad_input("the tensor " + name + " matches no part of the model");
+    }
+  }
+}
+
+}  // namespace rd::torch

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <optional>
+#include <redraft/sdk/torch/adamw.hpp>
+
+namespace rd::torch {
+
+/// All that training changes in a policy, and the folder that it is saved in.
+class TrainingState {
+ public:
+  static constexpr int format_version = 1;
+
+  /// In saved files, `prefix` goes before each parameter's name.
+  explicit TrainingState(Tensors parameters, std::string prefix = "")
+      : optimiser_(std::move(parameters)), prefix_(std::move(prefix)) {}
+
+  AdamW& optimiser() { return optimiser_; }
+
+  /// How many optimiser steps the weights have taken.
+  int64_t version() const { return version_; }
+
+  /// How many times a step or `load` has changed the parameters, in this process.
+  int64_t changes() const { return changes_; }
+
+  /// Whether the parameters are still those that it was given.
+  bool untouched() const { return changes_ == 0; }
+
+  /// The parameters as `begin` kept them; empty if it did not.
+  const Tensors& reference() const { return reference_; }
+
+  /// Every tensor that it holds, for parking.
+  std::vector<at::Tensor> tensors() const {
+    std::vector<at::Tensor> all;
+    for (const Tensors* part :
+         {&optimiser_.parameters(),
+          &optimiser_.held_gradients(),
+          &optimiser_.state(),
+          &reference_}) {
+      for (const auto& [name, tensor] : *part) {
+        all.push_back(tensor);
+      }
+    }
+    return all;
+  }
+
+  void begin(bool keep_reference) {
+    optimiser_.reset();
+    reference_.clear();
+    if (keep_reference) {
+      Tensors copy;
+      for (const auto& [name, parameter] : optimiser_.parameters()) {
+        copy[name] = parameter.detach().clone();
+      }
+      reference_ = std::move(copy);
+    }
+  }
+
+  double step(const rd_update& update) {
+    const double norm = optimiser_.step(update);
+    if (std::isfinite(norm)) {
+      ++version_;
+      ++changes_;
+    }
+    return norm;
+  }
+
+  void save(const std::filesystem::path& folder) const {
+    write_safetensors(folder / "weights.safetensors", prefixed(optimiser_.parameters()));
+    write_safetensors(folder / "reference.safetensors", prefixed(reference_));
+    write_safetensors(folder / "optimiser.safetensors", optimiser_.state());
+    std::ofstream file(folder / "policy.json");
+    file << nlohmann::json{{"format", format_version}, {"version", version_}} << '\n';
+    file.close();
+    if (!file) {
+      throw Error(RD_FATAL, "cannot write to " + folder.string() + "; is the disk full?");
+    }
+  }
+
+  /// Changes nothing unless the whole folder is sound.
+  void load(const std::filesystem::path& folder) {
+    try {
+      const int64_t version = read_version(folder / "policy.json");
+      const auto on_device = at::device(optimiser_.device()).dtype(at::kFloat);
+      const Tensors weights = unprefixed(read_safetensors(folder / "weights.safetensors"));
+      Tensors reference = read_safetensors(folder / "reference.safetensors", on_device);
+      if (!reference.empty()) {
+        reference = unprefixed(reference);
+      }
+      optimiser_.widen();
+      optimiser_.restore(read_safetensors(folder / "optimiser.safetensors", on_device));
+      for (const auto& [name, parameter] : optimiser_.parameters()) {
+        parameter.detach().copy_(weights.at(name));
+      }
+      reference_ = std::move(reference);
+      version_ = version;
+      ++changes_;
+    } catch (const Error& error) {
+      throw Error(error.status(), "cannot load " + folder.string() + ": " + error.what());
+    }
+  }
+
+ private:
+  static int64_t read_version(const std::filesystem::path& path) {
+    auto json = nlohmann::json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
+    if (!json.is_object() || !json["version"].is_number_unsigned()) {
+      throw bad_input("policy.json is missing or damaged");
+    }
+    if (json["format"] != format_version) {
+      throw bad_input(
+          c10::str("its format is ", json["format"], ", and this build reads ", format_version));
+    }
+    return json["version"];
+  }
+
+  Tensors prefixed(const Tensors& tensors) const {
+    Tensors renamed;
+    for (const auto& [name, tensor] : tensors) {
+      renamed[prefix_ + name] = tensor;
+    }
+    return renamed;
+  }
+
+  Tensors unprefixed(const Tensors& saved) const {
+    require_same_layout(saved, prefixed(optimiser_.parameters()));
+    Tensors renamed;
+    for (const auto& [name, tensor] : saved) {
+      renamed[name.substr(prefix_.size())] = tensor;
+    }
+    return renamed;
+  }
+
+  AdamW optimiser_;
+  std::string prefix_;
+  Tensors reference_;
+  int64_t version_ = 0;
+  int64_t changes_ = 0;
+};
+
+}  // namespace rd::torch

@@ -1,0 +1,6 @@
+import redraft
+
+
+@redraft.component
+def reward(prompt, limit):
+    return limit / len(prompt)
