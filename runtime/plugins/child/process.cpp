@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 constexpr int lifeline_number = 5;
 
 /// What any process needs in order to start and to behave as the user's other programs do.
-constexpr std::array<std::string_view, 8> always_passed{
+constexpr std::array<std::string_view, 9> always_passed{
     "PATH",
     "HOME",
     "TMPDIR",
@@ -29,6 +29,7 @@ constexpr std::array<std::string_view, 8> always_passed{
     "LC_ALL",
     "LD_LIBRARY_PATH",
     "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
     limits::pixels.variable};
 
 std::vector<std::string> environment_for(const Manifest& plugin) {

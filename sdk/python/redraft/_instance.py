@@ -182,10 +182,12 @@ class Instance:
 
     def _add_parking(self) -> None:
         self._require("restore")
-        self.handlers.update(
-            park=lambda request: self._model.park(Path(request["folder"])),
-            restore=lambda _: self._model.restore(),
-        )
+
+        def park(request: Record) -> None:
+            self._model.park(Path(request["folder"]))
+            self._channel.meter.note_parked()
+
+        self.handlers.update(park=park, restore=lambda _: self._model.restore())
 
     def _add_weights(self) -> None:
         model = self._model

@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ._gpu import choose_kernels, release_caches, release_workspaces
+
 KIB, MIB = 2**10, 2**20
 
 # Freed memory is handed back once there may be this much of it.
@@ -74,22 +76,23 @@ class Meter:
             self._on_gpu = len(message["limits"]) > 1  # A planner is only told of its device.
         if "limits" in message:
             self._limits = message["limits"]
-            self._cap_gpu()
+            self._enter_gpu()
 
     def start(self) -> None:
         """Once the plugin's file has run. What is held by then is code, and does not count."""
-        self._cap_gpu()
+        self._enter_gpu()
         self._main = MainMemory()
 
     def spare_main_memory(self) -> int:
         return self._limits[0] - self._held[0]
 
     def lacks_cuda(self) -> bool:
-        return self._on_gpu and "torch" in sys.modules and not self._cuda()
+        return self._on_gpu and "torch" in sys.modules and not self._torch()
 
     def report(self) -> list[dict[str, int]]:
         found = [self._main.measure(self._afresh) if self._main else (0, 0)]
-        if cuda := self._cuda():
+        if torch := self._torch():
+            cuda = torch.cuda
             cuda.init()  # The plugin may have imported torch only just now.
             found.append((cuda.memory_reserved(self.device), cuda.max_memory_reserved(self.device)))
             cuda.reset_peak_memory_stats(self.device)
@@ -108,20 +111,28 @@ class Meter:
             return before
         if thoroughly:
             gc.collect()
-        if cuda := self._cuda():
-            cuda.empty_cache()
+        if torch := self._torch():
+            release_caches(torch)
         ctypes.CDLL(None).malloc_trim(0)
         self._afresh = thoroughly
         after = self.report()
         self._trimmed_at, self._may_trim = self._held, False
         return [{**now, "peak": then["peak"]} for now, then in zip(after, before)]
 
-    def _cuda(self) -> Any:
+    def note_parked(self) -> None:
+        """Only then, since a model in use may have a CUDA graph that points into a workspace."""
+        if torch := self._torch():
+            release_workspaces(torch)
+
+    def _torch(self) -> Any:
         """None unless the model is on a GPU that its PyTorch can use."""
         torch = sys.modules.get("torch") if self._on_gpu else None
-        return torch.cuda if torch and torch.cuda.is_available() else None
+        return torch if torch and torch.cuda.is_available() else None
 
-    def _cap_gpu(self) -> None:
-        if cuda := self._cuda():
+    def _enter_gpu(self) -> None:
+        if torch := self._torch():
+            choose_kernels(torch)
+            cuda = torch.cuda
+            cuda.set_device(self.device)
             whole = cuda.get_device_properties(self.device).total_memory
             cuda.set_per_process_memory_fraction(min(1.0, self._limits[1] / whole), self.device)

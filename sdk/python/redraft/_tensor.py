@@ -154,6 +154,8 @@ class Tensor:
 def _export(producer: Any) -> object:
     if getattr(producer, "requires_grad", False):
         producer = producer.detach()
+    if getattr(producer, "is_cuda", False):  # PyTorch exports only from the thread's current GPU.
+        producer = producer.cpu()
     if producer.__dlpack_device__()[0] != CPU[0]:
         return producer.__dlpack__(max_version=VERSION, dl_device=CPU, copy=True)
     try:
