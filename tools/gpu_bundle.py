@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from carry_libraries import drop_absolute_needs, is_binary
 
 SIZE_LIMIT = 50 << 20
 
@@ -34,6 +37,9 @@ PATTERNS = [
 BOOST_HEADER = re.compile(rb"""[<"](boost/[\w/.]+\.\w+)""")
 SOURCE_FOLDERS = ["plugins", "runtime", "sdk", "tests"]
 PYTEST = ["pytest", "iniconfig", "packaging", "pluggy", "pygments"]
+# With TRL, what gpu_rl_step's peer needs beyond the usual packages of a machine for training.
+FOR_TRL = ["datasets", "dill", "multiprocess"]
+ROOT = Path(__file__).parents[1]
 
 
 def chosen_files(prefix: Path) -> Iterator[Path]:
@@ -47,8 +53,7 @@ def chosen_files(prefix: Path) -> Iterator[Path]:
 
 def boost_headers(prefix: Path) -> set[Path]:
     """Those that our sources could reach, under any compiler."""
-    root = Path(__file__).parents[1]
-    unread = [file for name in SOURCE_FOLDERS for file in (root / name).rglob("*.[ch]pp")]
+    unread = [file for name in SOURCE_FOLDERS for file in (ROOT / name).rglob("*.[ch]pp")]
     unread += prefix.glob("include/boost/mpl/**/*.hpp")
     found: set[Path] = set()
     while unread:
@@ -59,11 +64,15 @@ def boost_headers(prefix: Path) -> set[Path]:
     return set(filter(Path.is_file, found))
 
 
-def loaded_by(libraries: list[Path], prefix: Path) -> Iterator[Path]:
-    listing = subprocess.run(["ldd", *libraries], capture_output=True, text=True).stdout
-    for path in set(re.findall(r"=> (/\S+)", listing)):
-        if Path(path).resolve().is_relative_to(prefix):
-            yield prefix / "lib" / Path(path).name
+def ldd(binaries: list[Path]) -> str:
+    bare = {"PATH": os.defpath}
+    return subprocess.run(["ldd", *binaries], capture_output=True, text=True, env=bare).stdout
+
+
+def loaded_by(binaries: list[Path], prefix: Path) -> set[Path]:
+    """Of the environment's libraries, whether they are asked for by name or by path."""
+    paths = map(Path, re.findall(r"(/\S+) \(0x", ldd(binaries)))
+    return {prefix / "lib" / path.name for path in paths if path.resolve().is_relative_to(prefix)}
 
 
 def copy(file: Path, prefix: Path, bundle: Path) -> None:
@@ -85,24 +94,41 @@ def copy(file: Path, prefix: Path, bundle: Path) -> None:
         subprocess.run([prefix / "bin/x86_64-conda-linux-gnu-strip", "-g", target], check=True)
 
 
-def copy_pytest(folder: Path) -> None:
-    for name in PYTEST:
+def copy_libraries(prefix: Path, bundle: Path) -> None:
+    """With their headers. Exits if they would not load on a machine without the environment."""
+    files = [*chosen_files(prefix), *boost_headers(prefix)]
+    files += loaded_by([file for file in files if ".so" in file.suffixes], prefix)
+    for file in files:
+        copy(file, prefix, bundle)
+    for headers in prefix.glob("include/*/"):  # CMake wants each folder that a .pc file names.
+        (bundle / "include" / headers.name).mkdir(exist_ok=True)
+    binaries = list(filter(is_binary, [*bundle.glob("lib/*"), *bundle.glob("bin/*")]))
+    for binary in binaries:
+        drop_absolute_needs(binary)
+    missing = re.findall(r"(\S+) => not found", ldd(binaries))
+    if outside := {*missing, *map(str, loaded_by(binaries, prefix))}:
+        sys.exit(f"the bundle needs libraries from outside it: {', '.join(sorted(outside))}")
+
+
+def copy_python_packages(folder: Path) -> None:
+    benchmarks = "".join(file.read_text() for file in ROOT.glob("tests/bench/**/*.py"))
+    (trl,) = set(re.findall(r"trl==[\d.]+", benchmarks))
+    install = ["pip", "install", "--quiet", "--no-deps", "--no-compile", "--target", str(folder)]
+    subprocess.run([sys.executable, "-m", *install, trl], check=True)
+    shutil.rmtree(folder / "bin")  # Its scripts name this machine's interpreter.
+    for name in PYTEST + FOR_TRL:
         for file in importlib.metadata.files(name) or []:
-            if (file.suffix == ".py" or file.name == "METADATA") and ".." not in file.parts:
+            is_source = file.suffix not in (".pyc", ".so") and file.name != "direct_url.json"
+            if is_source and ".." not in file.parts:
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(file.locate(), folder / file)
 
 
 def main(prefix: Path, models: Path, archive: Path) -> None:
-    files = [*chosen_files(prefix), *boost_headers(prefix)]
-    files += loaded_by([file for file in files if ".so" in file.suffixes], prefix)
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder)
-        for file in files:
-            copy(file, prefix, bundle)
-        for headers in prefix.glob("include/*/"):  # CMake wants each folder that a .pc file names.
-            (bundle / "include" / headers.name).mkdir(exist_ok=True)
-        copy_pytest(bundle / "python")
+        copy_libraries(prefix, bundle)
+        copy_python_packages(bundle / "python")
         shutil.copytree(models, bundle / "models")
         compressor = f"{prefix}/bin/zstd -9 --long=24 -T0"
         subprocess.run(["tar", "-I", compressor, "-cf", archive, "-C", bundle, "."], check=True)
