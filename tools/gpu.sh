@@ -1,7 +1,9 @@
 # The part of ./dev that deals with CUDA, which docs/gpu.md describes. ./dev sources it.
 
 bundle=$root/.gpu-bundle/bundle.tar.zst
-tight_memory=tests/end_to_end/test_memory.py::test_three_models_train_in_the_room_for_one_as_they_do_without_a_limit
+gpu_targets=(redraft parity_driver test_allocator replies_plugin) # For the tests and gpu_rl_step.
+gpu_test_parts=(tiny memory python smolvlm qwen2_5_vl qwen3_vl) # See tests/gpu/conftest.py.
+gpu_test_seconds=${REDRAFT_TEST_SECONDS:-540}
 
 # cpu, cuda129 or cuda130: the build of LibTorch that suits this machine's driver and GPU.
 torch_build() {
@@ -72,7 +74,7 @@ gpu_bundle() {
 
 # Into $REDRAFT_BUILD, from the bundle and from the machine's compilers and PyTorch.
 build_minimal() {
-  local libraries=$REDRAFT_BUILD/bundle torch
+  local libraries=$REDRAFT_BUILD/bundle torch driver
   if ! torch=$(python3 -c 'import torch; print(torch.__path__[0])'); then
     echo "dev: the build from the bundle takes LibTorch from python3's PyTorch, and it has none." >&2
     exit 1
@@ -83,35 +85,70 @@ build_minimal() {
     cmake -E chdir "$libraries" cmake -E tar xf "$bundle"
     cksum <"$bundle" >"$libraries/checksum"
   fi
+  # A toolkit may lack its stub of the driver, and the driver itself does as well.
+  driver=$(LD_DEBUG=libs python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>&1 |
+    sed -n 's/.*calling init: \(.*libcuda\.so.*\)/\1/p') || true
   # The bundle's libraries need its libstdc++, which is newer than the compiler's own.
   CXXFLAGS=${CXXFLAGS:--O2} LDFLAGS="-L$libraries/lib -Wl,-rpath,$libraries/lib" \
     PATH=$PATH:/usr/local/cuda/bin \
     cmake -S "$root" -B "$REDRAFT_BUILD" -G Ninja -Wno-dev --log-level=WARNING \
     -DREDRAFT_MINIMAL=ON -DREDRAFT_CUDA=ON -DCMAKE_PREFIX_PATH="$libraries;$torch" \
-    -DCMAKE_MAKE_PROGRAM="$libraries/bin/ninja" -DPython_EXECUTABLE="$(command -v python3)"
+    -DCMAKE_MAKE_PROGRAM="$libraries/bin/ninja" -DPython_EXECUTABLE="$(command -v python3)" \
+    ${driver:+"-DCUDA_cuda_driver_LIBRARY=$driver"}
   cmake --build "$REDRAFT_BUILD" --parallel "$(nproc)" --target "$@"
   export PYTHONPATH=$libraries/python REDRAFT_TEST_MODELS=$libraries/models
 }
 
+is_offline() {
+  [[ -f $bundle && ! -d $prefix ]]
+}
+
+# Builds the targets, and sets REDRAFT_BUILD and what `python3` finds.
+build_for_gpu() {
+  if is_offline; then
+    export REDRAFT_BUILD=$root/build/minimal
+    build_minimal "$@"
+  else
+    export REDRAFT_BUILD=$root/build REDRAFT_TEST_MODELS=$root/build/gpu-models
+    build "$@"
+    python -B "$root/tests/gpu/skeletons.py" real "$REDRAFT_TEST_MODELS"
+  fi
+}
+
+gpu_pytest() {
+  PARITY_DRIVER=$REDRAFT_BUILD/bin/parity_driver PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+    python3 -B -u -m pytest --verbosity=1 --durations=5 --tb=short -rfEs tests/gpu \
+    --seconds=$((gpu_test_seconds - SECONDS)) "$@"
+}
+
 gpu_test() {
+  local parts=("${gpu_test_parts[@]}") part failed=() empty=()
+  if [[ ${1:--} != -* ]]; then
+    if [[ " build ${parts[*]} " != *" $1 "* ]]; then
+      echo "dev: gpu-test has no part '$1'. Choose from: build ${parts[*]}" >&2
+      exit 2
+    fi
+    parts=("$1")
+    shift
+  fi
   export REDRAFT_TEST_DEVICE=${REDRAFT_TEST_DEVICE:-cuda:0}
   if [[ $REDRAFT_TEST_DEVICE != cpu ]] && ! nvidia-smi --list-gpus 2>/dev/null | grep -q ^GPU; then
     echo "dev: this machine has no GPU that nvidia-smi can see, so nothing was tested." >&2
     exit 1
   fi
-  local targets=(redraft parity_driver test_allocator) status=0
-  if [[ -f $bundle && ! -d $prefix ]]; then
-    export REDRAFT_BUILD=$root/build/minimal
-    build_minimal "${targets[@]}"
-  else
-    export REDRAFT_BUILD=$root/build REDRAFT_TEST_MODELS=$root/build/gpu-models
-    build "${targets[@]}"
-    python -B "$root/tests/gpu/skeletons.py" real "$REDRAFT_TEST_MODELS"
-  fi
+  build_for_gpu "${gpu_targets[@]}"
+  [[ ${parts[0]} != build ]] || return 0
   cd "$root"
-  "$REDRAFT_BUILD/bin/test_allocator" || status=1
-  PARITY_DRIVER=$REDRAFT_BUILD/bin/parity_driver PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-    python3 -B -u -m pytest --verbosity=1 --durations=5 --tb=short -rfE \
-    tests/gpu "$tight_memory" "$@" || status=1
-  return $status
+  for part in "${parts[@]}"; do
+    ((${#parts[@]} == 1)) || SECONDS=0 # A single part's time includes the build.
+    echo "dev: gpu-test $part" >&2
+    if [[ $part == tiny ]]; then
+      timeout --foreground --verbose $((gpu_test_seconds / 4)) "$REDRAFT_BUILD/bin/test_allocator" ||
+        failed+=(allocator)
+    fi
+    # Pytest's status is 5 when its options have left no test.
+    gpu_pytest --part="$part" "$@" || if (($? == 5)); then empty+=("$part"); else failed+=("$part"); fi
+  done
+  ((${#failed[@]} == 0)) || echo "dev: these failed: ${failed[*]}" >&2
+  ((${#failed[@]} == 0 && ${#empty[@]} < ${#parts[@]}))
 }
