@@ -32,13 +32,15 @@ class Backend {
   /// Gives the memory of freed blocks back to the system.
   virtual void trim() = 0;
 
-  /// Whether all that it takes of the device, freed blocks included, is within `budget`.
-  virtual bool fits(size_t /*budget*/) { return true; }
+  /// The most that it may take of the device, with the freed blocks that it keeps.
+  virtual void set_budget(size_t /*bytes*/) {}
 
   /// See streams.h.
   virtual Stream stream(bool /*holds_device*/) { return nullptr; }
   virtual void record(void* /*block*/, Stream /*stream*/) {}
-  virtual void synchronize(Stream /*stream*/) {}
+
+  /// Waits for the work on the turn's stream.
+  virtual void end_turn(Stream /*stream*/) noexcept {}
 };
 
 }  // namespace redraft

@@ -7,10 +7,13 @@
 
 namespace redraft {
 
-/// One GPU, with a stream-ordered pool. Safe on any thread. A fault of the device stays with it, so
-/// the functions that must not throw leave it for the next that may.
+/// One GPU. Safe on any thread. A fault of the device stays with it, so the functions that must not
+/// throw leave it for the next that may.
 class Gpu {
  public:
+  /// Its memory is taken and given back in pieces of this size.
+  static constexpr size_t segment_size = size_t{16} << 20;
+
   virtual ~Gpu() = default;
 
   /// What no process has taken.
@@ -23,15 +26,15 @@ class Gpu {
   virtual void wait(Stream stream, Stream other) noexcept = 0;
   virtual void synchronize(Stream stream) noexcept = 0;
 
-  /// Null when the GPU is full.
-  virtual void* allocate(size_t size, Stream stream) = 0;
-  virtual void deallocate(void* block, Stream stream) noexcept = 0;
+  /// Addresses for a whole number of segments. They have no memory yet, and last as long as the
+  /// GPU.
+  virtual void* reserve_addresses(size_t size) = 0;
 
-  /// What the pool has taken from the GPU.
-  virtual size_t reserved() noexcept = 0;
+  /// Gives a segment of those addresses memory. False when the GPU is full.
+  virtual bool map(void* segment) = 0;
 
-  /// Waits for all streams, and gives back what the pool does not use.
-  virtual void trim() noexcept = 0;
+  /// No queued work may use it.
+  virtual void unmap(void* segment) noexcept = 0;
 
   /// Main memory that every GPU copies to quickly, or null.
   virtual void* allocate_pinned(size_t size) = 0;

@@ -1,57 +1,74 @@
 #include "memory/gpu_backend.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 
 namespace redraft {
 
 void* GpuBackend::allocate(size_t size, Charge charge, Stream stream) {
+  const std::scoped_lock lock(mutex_);
   if (size == 0) {
     auto stand_in = std::make_unique<std::byte[]>(1);
     void* address = stand_in.get();
-    const std::scoped_lock lock(mutex_);
-    blocks_.emplace(address, Block{charge, stream, {}, std::move(stand_in)});
-    outside_the_pool_ += charge.size;
+    blocks_.emplace(address, Block{.charge = charge, .stand_in = std::move(stand_in)});
+    charged_elsewhere_ += charge.size;
+    make_room(0);  // A charge is not refused for want of it, as its memory may be held already.
     return address;
   }
-  void* address = gpu_.allocate(size, stream);
-  if (address == nullptr) {
-    // Blocks that another stream has freed are of no use until its work is done.
-    gpu_.trim();
-    address = gpu_.allocate(size, stream);
+
+  Arena& arena = arena_of(stream);
+  const std::span range = arena.take(size);
+  if (range.empty()) {
+    return nullptr;
   }
-  if (address != nullptr) {
-    const std::scoped_lock lock(mutex_);
-    blocks_.emplace(address, Block{charge, stream});
+  bool is_mapped = false;
+  try {
+    is_mapped = map(arena, range);
+  } catch (...) {
+    arena.give_back(range);
+    throw;
   }
-  return address;
+  if (!is_mapped) {
+    arena.give_back(range);
+    unmap_all_idle();
+    return nullptr;
+  }
+  wait(stream, arena.stream());
+  blocks_.emplace(range.data(), Block{charge, range, stream});
+  return range.data();
 }
 
 Charge GpuBackend::deallocate(void* block, Stream stream) {
-  std::unique_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const Block freed = std::move(blocks_.at(block));
   blocks_.erase(block);
   if (freed.stand_in) {
-    outside_the_pool_ -= freed.charge.size;
+    charged_elsewhere_ -= freed.charge.size;
     return freed.charge;
   }
-  lock.unlock();
-
-  const auto wait_for = [&](Stream user) {
-    if (user != stream) {
-      gpu_.wait(stream, user);
-    }
-  };
-  wait_for(freed.stream);
-  std::ranges::for_each(freed.recorded, wait_for);
-  gpu_.deallocate(block, stream);
+  Arena& arena = arena_of(freed.stream);
+  wait(arena.stream(), stream);
+  wait(arena.stream(), freed.stream);
+  for (Stream user : freed.recorded) {
+    wait(arena.stream(), user);
+  }
+  arena.give_back(freed.range);
   return freed.charge;
 }
 
-bool GpuBackend::fits(size_t budget) {
-  const size_t reserved = gpu_.reserved();
+void GpuBackend::trim() {
   const std::scoped_lock lock(mutex_);
-  const size_t taken = reserved + outside_the_pool_;
-  return taken <= budget || taken - budget <= slack;
+  unmap_all_idle();
+}
+
+void GpuBackend::set_budget(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  budget_ = bytes;
+  make_room(0);
+}
+
+Stream GpuBackend::stream(bool holds_device) {
+  return holds_device ? computing_.stream() : moving_.stream();
 }
 
 void GpuBackend::record(void* block, Stream stream) {
@@ -59,6 +76,51 @@ void GpuBackend::record(void* block, Stream stream) {
   const auto found = blocks_.find(block);
   if (found != blocks_.end() && std::ranges::count(found->second.recorded, stream) == 0) {
     found->second.recorded.push_back(stream);
+  }
+}
+
+void GpuBackend::end_turn(Stream stream) noexcept {
+  if (stream == computing_.stream()) {
+    try {
+      const std::scoped_lock lock(mutex_);
+      computing_.map_headroom(budget_ - std::min(budget_, taken()));
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the fault stays.
+    }
+  }
+  gpu_.synchronize(stream);
+}
+
+/// Gives back idle segments until `bytes` more are within the budget. False if they are not.
+bool GpuBackend::make_room(size_t bytes) {
+  const auto excess = [&] {
+    const size_t past_budget = std::max(taken() + bytes, budget_) - budget_;
+    return std::max(past_budget, slack) - slack;
+  };
+  moving_.unmap_idle(excess());
+  computing_.unmap_idle(excess());
+  return excess() == 0;
+}
+
+bool GpuBackend::map(Arena& arena, std::span<std::byte> range) {
+  const size_t missing = arena.missing(range);
+  if (!make_room(missing) && missing > 0) {
+    return false;
+  }
+  if (arena.map(range)) {
+    return true;
+  }
+  unmap_all_idle();  // Another process has taken some of the budget.
+  return arena.map(range);
+}
+
+void GpuBackend::unmap_all_idle() {
+  moving_.unmap_idle(SIZE_MAX);
+  computing_.unmap_idle(SIZE_MAX);
+}
+
+void GpuBackend::wait(Stream stream, Stream other) {
+  if (stream != other) {
+    gpu_.wait(stream, other);
   }
 }
 

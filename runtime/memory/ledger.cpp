@@ -38,6 +38,11 @@ size_t Tally::take_recent_peak() {
 
 Ledger::Ledger(size_t budget) : Ledger(budget, plain_memory()) {}
 
+void Ledger::set_budget(size_t bytes) {
+  budget_ = bytes;
+  backend_.set_budget(bytes);
+}
+
 Account& Ledger::account(std::string_view name) {
   const std::scoped_lock lock(accounts_mutex_);
   Account* existing = find_named(accounts_, name);
@@ -65,26 +70,12 @@ void* Ledger::make_block(Backend& source, size_t size, Charge charge, Stream str
     total_.remove(charge.size);
     throw;
   }
-  // The pool's fragments refuse no charge, whose memory may be held already.
-  if (block != nullptr && !make_cache_fit() && size > 0) {
-    source.deallocate(std::exchange(block, nullptr), stream);
-    trim();
-  }
   if (block == nullptr) {
     total_.remove(charge.size);
     return nullptr;
   }
   charge.account->bytes.add(charge.size);
   return block;
-}
-
-// Freed blocks that a pool keeps are lost to other processes, so they count too.
-bool Ledger::make_cache_fit() {
-  if (backend_.fits(budget_)) {
-    return true;
-  }
-  trim();
-  return backend_.fits(budget_);
 }
 
 const Ledger::Turn* Ledger::own_turn() const {
@@ -153,7 +144,7 @@ Ledger::Turn::Turn(Ledger& ledger, Account& account, bool holds_device)
 }
 
 Ledger::Turn::~Turn() {
-  ledger_.backend_.synchronize(ledger_.stream());
+  ledger_.backend_.end_turn(ledger_.stream());
   if (device_.owns_lock()) {
     ledger_.holder_ = &ledger_.values_;
   }

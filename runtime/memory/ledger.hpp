@@ -45,10 +45,10 @@ class Ledger {
   explicit Ledger(size_t budget);
 
   /// `backend` must outlive it.
-  Ledger(size_t budget, Backend& backend) : backend_(backend), budget_(budget) {}
+  Ledger(size_t budget, Backend& backend) : backend_(backend) { set_budget(budget); }
 
   size_t budget() const { return budget_; }
-  void set_budget(size_t bytes) { budget_ = bytes; }
+  void set_budget(size_t bytes);
   Tally& total() { return total_; }
 
   /// Opened on first use, and kept as long as the ledger.
@@ -106,7 +106,6 @@ class Ledger {
   const Turn* own_turn() const;
   Account& current_account();
   void* make_block(Backend& source, size_t size, Charge charge, Stream stream, size_t limit);
-  bool make_cache_fit();
 
   Backend& backend_;
   std::atomic<size_t> budget_;

@@ -60,7 +60,8 @@ struct Attention {
     TORCH_CHECK(count > 0 && count <= 65535, name, " takes 1 to 65,535 sequences, not ", count);
     const int32_t* q = integers(query_starts, count + 1);
     const int32_t* k = integers(key_starts, count + 1);
-    const int32_t* used = is_given(key_counts) ? integers(key_counts, count) : nullptr;
+    reads_cache = is_given(key_counts);
+    const int32_t* used = reads_cache ? integers(key_counts, count) : nullptr;
     for (int64_t i = 0; i < count; ++i) {
       const Rows queries{q[i], q[i + 1] - q[i]};
       const Rows keys{k[i], used != nullptr ? used[i] : k[i + 1] - k[i]};
@@ -108,7 +109,11 @@ struct Attention {
     for (const auto& [index, queries, keys] : sequences) {
       pairs += queries.count * keys.count - (causal ? queries.count * (queries.count - 1) / 2 : 0);
     }
-    trace({.name = name, .shapes = {query.sizes(), key.sizes()}, .pairs = pairs * query.size(1)});
+    trace(
+        {.name = name,
+         .shapes = {query.sizes(), key.sizes()},
+         .pairs = pairs * query.size(1),
+         .reads_cache = reads_cache});
   }
 
   /// In fp32, with each head repeated for the query heads that share it.
@@ -179,6 +184,7 @@ struct Attention {
   Tensor value;
   bool causal;
   std::optional<double> scale;
+  bool reads_cache = false;
   int64_t count = 0;
   std::vector<Sequence> sequences;
 };

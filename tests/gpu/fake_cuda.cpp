@@ -266,8 +266,28 @@ std::tuple<at::Tensor, at::Tensor> fused_rms_norm(
   return at::compositeimplicitautograd::_fused_rms_norm(input, shape, weight, epsilon);
 }
 
+/// Adds the driver's calls to the trace.
+struct TracedGpu final : redraft::testing::FakeGpu {
+  using FakeGpu::FakeGpu;
+
+  bool map(void* segment) override {
+    trace({.name = "driver::allocate"});
+    return FakeGpu::map(segment);
+  }
+
+  void* allocate_pinned(size_t size) override {
+    trace({.name = "driver::allocate"});
+    return FakeGpu::allocate_pinned(size);
+  }
+
+  void synchronize(redraft::Stream stream) noexcept override {
+    trace({.name = "driver::synchronize", .synchronizes = true});
+    FakeGpu::synchronize(stream);
+  }
+};
+
 std::unique_ptr<redraft::Gpu> open_fake(int /*index*/) {
-  return std::make_unique<redraft::testing::FakeGpu>(gpu_capacity);
+  return std::make_unique<TracedGpu>(gpu_capacity);
 }
 
 }  // namespace
@@ -297,7 +317,7 @@ void redraft::testing::trace(const Event& event) {
   line << std::boolalpha << R"({"name": ")" << event.name << R"(", "shapes": [)"
        << c10::Join(", ", event.shapes) << R"(], "synchronizes": )" << event.synchronizes
        << R"(, "bytes_to_host": )" << event.bytes_to_host << R"(, "pairs": )" << event.pairs
-       << "}\n";
+       << R"(, "reads_cache": )" << event.reads_cache << "}\n";
   std::fputs(line.str().c_str(), file);
   std::fflush(file);
 }

@@ -1,38 +1,58 @@
-// A GPU that keeps the rules of CUDA's stream-ordered pool, and computes nothing.
+// A GPU that keeps CUDA's rules for streams and mapped memory, and computes nothing.
 #pragma once
 
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <map>
 #include <mutex>
-#include <set>
+#include <span>
 #include <stdexcept>
+#include <vector>
 
 #include "memory/gpu.hpp"
 
 namespace redraft::testing {
 
-class FakeGpu final : public Gpu {
+class FakeGpu : public Gpu {
  public:
   explicit FakeGpu(size_t capacity) : capacity_(capacity) {}
 
-  /// Queues work on the block.
-  void use(void* block, Stream stream) {
-    const std::scoped_lock lock(mutex_);
-    live_.at(block).uses[stream] = ++clock_of(stream)[stream];
+  ~FakeGpu() override {
+    for (const auto& [start, size] : reserved_) {
+      munmap(start, size);
+    }
   }
 
-  /// Blocks that were freed while work that uses them might still run.
-  int freed_too_early = 0;
-  int trims = 0;
+  /// Queues work on the block, which crashes unless it has memory.
+  void use(std::span<std::byte> block, Stream stream) {
+    const std::scoped_lock lock(mutex_);
+    for (size_t offset = 0; offset < block.size(); offset += segment_size) {
+      block[offset] = block.back() = {};
+    }
+    uses_.push_back({block, stream, ++clock_of(stream)[stream]});
+  }
+
+  /// Whether work that is queued on `stream` now comes after all that has used this memory.
+  bool is_safe(std::span<std::byte> block, Stream stream) {
+    const std::scoped_lock lock(mutex_);
+    return is_done(block, clock_of(stream));
+  }
+
+  size_t mapped = 0;
+  int maps = 0;
+  int unmapped_too_early = 0;
   int pinned_blocks = 0;
   bool is_broken = false;
 
-  /// What a trim cannot give back, as small blocks lie scattered over it.
-  size_t fragments = 0;
-
-  size_t free_memory() override { return capacity_ - reserved(); }
   size_t total_memory() override { return capacity_; }
+
+  size_t free_memory() override {
+    const std::scoped_lock lock(mutex_);
+    return capacity_ - mapped;
+  }
 
   Stream create_stream() override {
     const std::scoped_lock lock(mutex_);
@@ -46,52 +66,42 @@ class FakeGpu final : public Gpu {
 
   void synchronize(Stream stream) noexcept override {
     const std::scoped_lock lock(mutex_);
+    follow(host_, clock_of(stream));
     for (Clock& clock : streams_) {
-      follow(clock, clock_of(stream));
+      follow(clock, host_);
     }
   }
 
-  // A freed block serves only a later one of its size, on the stream that freed it.
-  void* allocate(size_t size, Stream stream) override {
+  void* reserve_addresses(size_t size) override {
+    const std::scoped_lock lock(mutex_);
+    void* start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) {
+      throw std::runtime_error("the fake GPU cannot reserve addresses");
+    }
+    reserved_.emplace(start, size);
+    return start;
+  }
+
+  bool map(void* segment) override {
     const std::scoped_lock lock(mutex_);
     if (is_broken) {
       throw std::runtime_error("an illegal memory access was encountered");
     }
-    if (const auto cached = cached_.find({stream, size}); cached != cached_.end()) {
-      cached_.erase(cached);
-    } else if (reserved_ + size <= capacity_) {
-      reserved_ += size;
-    } else {
-      return nullptr;
+    if (mapped + segment_size > capacity_ ||
+        mprotect(segment, segment_size, PROT_READ | PROT_WRITE) != 0) {
+      return false;
     }
-    void* block = std::aligned_alloc(256, (size + 255) / 256 * 256);
-    live_[block] = {size, {{stream, ++clock_of(stream)[stream]}}};
-    return block;
+    mapped += segment_size;
+    ++maps;
+    return true;
   }
 
-  void deallocate(void* block, Stream stream) noexcept override {
+  void unmap(void* segment) noexcept override {
     const std::scoped_lock lock(mutex_);
-    const Block freed = live_.at(block);
-    for (const auto& [user, time] : freed.uses) {
-      freed_too_early += clock_of(stream)[user] < time ? 1 : 0;
-    }
-    cached_.emplace(stream, freed.size);
-    live_.erase(block);
-    std::free(block);
-  }
-
-  size_t reserved() noexcept override {
-    const std::scoped_lock lock(mutex_);
-    return reserved_ + fragments;
-  }
-
-  void trim() noexcept override {
-    const std::scoped_lock lock(mutex_);
-    ++trims;
-    for (const auto& [stream, size] : cached_) {
-      reserved_ -= size;
-    }
-    cached_.clear();
+    unmapped_too_early += is_done({static_cast<std::byte*>(segment), segment_size}, host_) ? 0 : 1;
+    madvise(segment, segment_size, MADV_DONTNEED);
+    mprotect(segment, segment_size, PROT_NONE);
+    mapped -= segment_size;
   }
 
   void* allocate_pinned(size_t size) override {
@@ -110,9 +120,10 @@ class FakeGpu final : public Gpu {
   /// For each stream, how much of its work is sure to be done first.
   using Clock = std::map<Stream, int64_t>;
 
-  struct Block {
-    size_t size;
-    Clock uses;
+  struct Use {
+    std::span<std::byte> block;
+    Stream stream;
+    int64_t time;
   };
 
   static Clock& clock_of(Stream stream) { return *static_cast<Clock*>(stream); }
@@ -123,12 +134,20 @@ class FakeGpu final : public Gpu {
     }
   }
 
+  bool is_done(std::span<std::byte> block, Clock& clock) const {
+    return std::ranges::all_of(uses_, [&](const Use& use) {
+      const bool overlaps = use.block.data() < block.data() + block.size() &&
+                            block.data() < use.block.data() + use.block.size();
+      return !overlaps || clock[use.stream] >= use.time;
+    });
+  }
+
   std::mutex mutex_;
   size_t capacity_;
-  size_t reserved_ = 0;
+  std::map<void*, size_t> reserved_;
   std::deque<Clock> streams_;
-  std::map<void*, Block> live_;
-  std::multiset<std::pair<Stream, size_t>> cached_;
+  Clock host_;
+  std::vector<Use> uses_;
 };
 
 }  // namespace redraft::testing

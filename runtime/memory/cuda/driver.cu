@@ -2,7 +2,6 @@
 // brings: they share each GPU's primary context, and with it streams and addresses.
 #include <cuda.h>
 
-#include <cstdint>
 #include <stdexcept>
 #include <string>
 
@@ -50,26 +49,15 @@ class Current {
   bool pushed_;
 };
 
-/// Its context, pool and streams last as long as the process.
+/// Its context, addresses and streams last as long as the process.
 class CudaGpu final : public Gpu {
  public:
   explicit CudaGpu(int index) {
     CUdevice device = 0;
     require(cuDeviceGet(&device, index), "find the GPU");
     require(cuDevicePrimaryCtxRetain(&context_, device), "open the GPU");
-    const Current current(context_);
-
-    CUmemPoolProps properties{};
-    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;  // Here it means "never migrated".
-    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-    properties.location.id = index;
-    require(cuMemPoolCreate(&pool_, &properties), "make a memory pool");
-
-    // Otherwise every wait for a stream would give the freed blocks back.
-    cuuint64_t keep = UINT64_MAX;
-    require(
-        cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep),
-        "set the memory pool up");
+    location_.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    location_.id = index;
   }
 
   size_t free_memory() override {
@@ -114,31 +102,39 @@ class CudaGpu final : public Gpu {
     cuStreamSynchronize(static_cast<CUstream>(stream));
   }
 
-  void* allocate(size_t size, Stream stream) override {
+  void* reserve_addresses(size_t size) override {
     const Current current(context_);
-    CUdeviceptr block = 0;
-    const CUresult result =
-        cuMemAllocFromPoolAsync(&block, size, pool_, static_cast<CUstream>(stream));
+    CUdeviceptr start = 0;
+    require(cuMemAddressReserve(&start, size, 0, 0, 0), "reserve addresses");
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers.
-    return allocated(result) ? reinterpret_cast<void*>(block) : nullptr;
+    return reinterpret_cast<void*>(start);
   }
 
-  void deallocate(void* block, Stream stream) noexcept override {
+  bool map(void* segment) override {
     const Current current(context_);
-    cuMemFreeAsync(reinterpret_cast<CUdeviceptr>(block), static_cast<CUstream>(stream));
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;  // Here it means "never migrated".
+    properties.location = location_;
+    CUmemGenericAllocationHandle memory = 0;
+    if (!allocated(cuMemCreate(&memory, segment_size, &properties, 0))) {
+      return false;
+    }
+    const auto address = reinterpret_cast<CUdeviceptr>(segment);
+    CUresult result = cuMemMap(address, segment_size, 0, memory, 0);
+    cuMemRelease(memory);  // It now lasts as long as its mapping.
+    if (result == CUDA_SUCCESS) {
+      const CUmemAccessDesc access{location_, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+      result = cuMemSetAccess(address, segment_size, &access, 1);
+      if (result != CUDA_SUCCESS) {
+        cuMemUnmap(address, segment_size);
+      }
+    }
+    return allocated(result);
   }
 
-  size_t reserved() noexcept override {
+  void unmap(void* segment) noexcept override {
     const Current current(context_);
-    cuuint64_t bytes = 0;
-    cuMemPoolGetAttribute(pool_, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
-    return bytes;
-  }
-
-  void trim() noexcept override {
-    const Current current(context_);
-    cuCtxSynchronize();  // The pool holds on to a freed block until the host has seen that happen.
-    cuMemPoolTrimTo(pool_, 0);
+    cuMemUnmap(reinterpret_cast<CUdeviceptr>(segment), segment_size);
   }
 
   void* allocate_pinned(size_t size) override {
@@ -154,7 +150,7 @@ class CudaGpu final : public Gpu {
 
  private:
   CUcontext context_ = nullptr;
-  CUmemoryPool pool_ = nullptr;
+  CUmemLocation location_{};
 };
 
 int count_gpus() {
