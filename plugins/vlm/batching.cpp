@@ -3,98 +3,98 @@
 namespace vlm {
 namespace {
 
-class Batcher {
- public:
-  Batcher(BatchLimits limits, const std::function<void(const Batch&)>& process)
-      : limits_(limits), process_(process) {}
-
-  void add(const Prompt& prompt, Row row) {
-    const bool same_group = !open_.rows.empty() && open_.rows.back().item.group == row.item.group;
-
-    const bool has_room =
-        open_.rows.size() < limits_.rows && open_tokens_ + new_tokens(row) <= limits_.tokens;
-    if (!same_group || !has_room) {
-      close_group();
-      open_.prompt = prompt;
-    }
-    open_tokens_ += new_tokens(row);
-    open_.rows.push_back(std::move(row));
+/// A start that it shares with an earlier reply is computed only once.
+int64_t new_tokens(const Row& row, std::span<const Row> earlier_rows) {
+  int64_t fresh = std::ssize(row.reply);
+  for (const Row& earlier : earlier_rows) {
+    const auto differs = std::ranges::mismatch(row.reply, earlier.reply).in1;
+    fresh = std::min(fresh, row.reply.end() - differs);
   }
-
-  void finish() {
-    close_group();
-    close_batch();
-  }
-
- private:
-  /// A start that it shares with an earlier reply of its group is computed only once.
-  size_t new_tokens(const Row& row) const {
-    size_t fresh = row.reply.size();
-    for (const Row& earlier : open_.rows) {
-      const auto differs = std::ranges::mismatch(row.reply, earlier.reply).in1;
-      fresh = std::min<size_t>(fresh, row.reply.end() - differs);
-    }
-    return fresh;
-  }
-
-  void close_group() {
-    if (open_.rows.empty()) {
-      return;
-    }
-    const size_t tokens = open_.prompt.tokens.size() + std::exchange(open_tokens_, 0);
-    if (rows_ + open_.rows.size() > limits_.rows || tokens_ + tokens > limits_.tokens) {
-      close_batch();
-    }
-    rows_ += open_.rows.size();
-    tokens_ += tokens;
-    batch_.push_back(std::exchange(open_, {}));
-  }
-
-  void close_batch() {
-    if (!batch_.empty()) {
-      process_(std::exchange(batch_, {}));
-    }
-    rows_ = 0;
-    tokens_ = 0;
-  }
-
-  BatchLimits limits_;
-  const std::function<void(const Batch&)>& process_;
-  Group open_;
-  size_t open_tokens_ = 0;
-  Batch batch_;
-  size_t rows_ = 0;
-  size_t tokens_ = 0;
-};
+  return fresh;
+}
 
 }  // namespace
 
-void for_each_batch(
-    rd::Call& call,
-    const ItemReader& read,
-    BatchLimits limits,
-    const std::function<void(const Batch&)>& process) {
-  Batcher batcher(limits, process);
-  Prompt prompt;
-  std::optional<uint64_t> prompt_group;
+std::vector<Group> read_groups(rd::Call& call, const ItemReader& read) {
+  std::vector<Group> groups;
+  std::optional<uint64_t> last_group;
   while (const std::optional<rd::Item> item = call.next()) {
-    std::optional<Row> row;
     try {
-      if (prompt_group != item->group) {
-        prompt = read.prompt(*item);
-        prompt_group = item->group;
+      if (last_group != item->group) {
+        groups.push_back({read.prompt(*item)});
+        last_group = item->group;
       }
-      row = read.row(*item, prompt);
+      groups.back().rows.push_back(read.row(*item, groups.back().prompt));
     } catch (const rd::Error& error) {
       if (error.status() != RD_BAD_INPUT) {
         throw;
       }
       call.fail(*item, error);
-      continue;
     }
-    batcher.add(prompt, std::move(*row));
   }
-  batcher.finish();
+  std::erase_if(groups, [](const Group& group) { return group.rows.empty(); });
+  return groups;
+}
+
+std::vector<MicroBatch> micro_batches(std::span<Group> groups, const BatchSizes& sizes) {
+  std::vector<MicroBatch> batches;
+  int64_t in_batch = 0;
+  for (Group& group : groups) {
+    for (std::span<Row> left = group.rows; !left.empty();) {
+      size_t count = 0;
+      int64_t tokens = 0;
+      for (; count < left.size(); ++count) {
+        const int64_t more = new_tokens(left[count], left.first(count));
+        if (count > 0 && tokens + more > sizes.training_tokens) {
+          break;
+        }
+        tokens += more;
+      }
+      tokens += std::ssize(group.prompt.tokens);
+      if (batches.empty() || in_batch + tokens > sizes.packed_tokens) {
+        batches.emplace_back();
+        in_batch = 0;
+      }
+      in_batch += tokens;
+      batches.back().push_back({group.prompt, left.first(count)});
+      left = left.subspan(count);
+    }
+  }
+  return batches;
+}
+
+bool shrink(std::vector<Group>& groups, BatchSizes& sizes) {
+  for (Group& group : groups) {
+    std::erase_if(group.rows, std::mem_fn(&Row::emitted));
+  }
+  std::erase_if(groups, [](const Group& group) { return group.rows.empty(); });
+
+  int64_t rows = 0;
+  int64_t prompt_tokens = 0;
+  int64_t reply_tokens = 0;
+  for (const Group& group : groups) {
+    rows += std::ssize(group.rows);
+    prompt_tokens += std::ssize(group.prompt.tokens);
+    for (const Row& row : group.rows) {
+      reply_tokens += std::ssize(row.reply);
+    }
+  }
+  bool shrank = false;
+  const auto halve = [&](int64_t& size, int64_t most_used) {
+    const int64_t used = std::min(size, most_used);
+    shrank = shrank || used > 1;
+    size = (used + 1) / 2;
+  };
+  if (reply_tokens > 0) {
+    halve(sizes.packed_tokens, prompt_tokens + reply_tokens);
+    halve(sizes.training_tokens, prompt_tokens + reply_tokens);
+    halve(sizes.logit_rows, reply_tokens);
+  } else {
+    halve(sizes.sampling_rows, rows);
+    halve(sizes.prefill_tokens, prompt_tokens);
+    halve(sizes.logit_rows, rows);
+  }
+  return shrank;
 }
 
 }  // namespace vlm

@@ -1,9 +1,11 @@
-// Batches are formed by position alone, so results never depend on timing.
+// A call's items as groups, and those as micro-batches. Both are formed by position alone, so
+// results never depend on timing.
 #pragma once
 
 #include <functional>
 #include <redraft/sdk/call.hpp>
 
+#include "memory/batch_sizes.hpp"
 #include "sampling/constraint.hpp"
 #include "text/chat_format.hpp"
 
@@ -14,19 +16,13 @@ struct Row {
   Tokens reply;             ///< To train on; empty when sampling.
   bool is_rollout = false;  ///< Otherwise the reply is a demonstration.
   std::optional<Constraint> constraint;
+  bool emitted = false;
 };
 
-/// Rows that share a prompt.
+/// Rows that share a prompt. There is at least one.
 struct Group {
   Prompt prompt;
   std::vector<Row> rows;
-};
-
-using Batch = std::vector<Group>;
-
-struct BatchLimits {
-  size_t rows;
-  size_t tokens;  ///< A group's prompt counts once, as does a start that its replies share.
 };
 
 struct ItemReader {
@@ -35,12 +31,21 @@ struct ItemReader {
   std::function<Row(const rd::Item&, const Prompt&)> row;
 };
 
-/// Pulls all the call's items, and passes them to `process` in batches. A group is split only when
-/// its rows alone pass a limit, and a prompt never is.
-void for_each_batch(
-    rd::Call& call,
-    const ItemReader& read,
-    BatchLimits limits,
-    const std::function<void(const Batch&)>& process);
+/// Pulls all the call's items.
+std::vector<Group> read_groups(rd::Call& call, const ItemReader& read);
+
+/// A group, or some of its rows.
+struct GroupPart {
+  const Prompt& prompt;
+  std::span<Row> rows;
+};
+
+using MicroBatch = std::vector<GroupPart>;
+
+std::vector<MicroBatch> micro_batches(std::span<Group> groups, const BatchSizes& sizes);
+
+/// After memory has run out: drops the rows that were emitted, and halves what the rest would use
+/// of each size. False if none can be smaller.
+bool shrink(std::vector<Group>& groups, BatchSizes& sizes);
 
 }  // namespace vlm

@@ -4,7 +4,6 @@
 #include <redraft/sdk/torch/policy.hpp>
 #include <redraft/sdk/weights.hpp>
 
-#include "checkpoint/fitting.hpp"
 #include "model/model.hpp"
 #include "sampling/sampler.hpp"
 #include "training/trainer.hpp"
@@ -18,16 +17,11 @@ size_t count_or(const rd::Value& option, int64_t fallback) {
 
 class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
  public:
-  explicit Chat(const rd::Setup& setup)
-      : WithParking(setup), model_(setup.options, setup.seed, setup.device) {
+  explicit Chat(const rd::Setup& setup) : WithParking(setup), model_(setup) {
     const rd::Record& options = setup.options;
     const DecoderConfig& decoder = model_.config().decoder;
     max_prompt_tokens_ = std::min<size_t>(
         count_or(options["max_prompt_tokens"], decoder.context), decoder.context - 1);
-    sampling_limits_.rows = options["sampling_batch"].integer();
-    sampling_limits_.tokens = options["sampling_batch_tokens"].integer();
-    training_limits_.rows = std::numeric_limits<size_t>::max();
-    training_limits_.tokens = training_batch_tokens(model_.config(), options);
   }
 
   void call(rd::Call& call) override {
@@ -43,13 +37,13 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
         [&](const rd::Item& item, const Prompt& /*prompt*/) {
           return Row{.item = item, .constraint = read_constraint(item, call)};
         }};
-    for_each_batch(call, reader, sampling_limits_, [&](const Batch& batch) {
-      sample(model_, batch, sampling, call);
+    within_memory(call, reader, [&](std::span<Group> groups, const BatchSizes& sizes) {
+      sample(model_, groups, sampling, sizes, call);
     });
   }
 
   void train(rd::Call& call, const rd::Objective& objective) override {
-    enter();
+    model().require_trainable();
     const Sampling sampling(call.sampling());
     const ItemReader reader{
         [this](const rd::Item& item) { return read_prompt(item.input["input"]["messages"]); },
@@ -64,13 +58,16 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
           }
           return row;
         }};
-    for_each_batch(call, reader, training_limits_, [&](const Batch& batch) {
-      if (!objective.check_only()) {
-        train_on(model_, batch, sampling.temperature, objective);
-      }
-      for (const Group& group : batch) {
-        for (const Row& row : group.rows) {
-          call.emit(row.item, {});
+    within_memory(call, reader, [&](std::span<Group> groups, const BatchSizes& sizes) {
+      for (const MicroBatch& batch : micro_batches(groups, sizes)) {
+        if (!objective.check_only()) {
+          train_on(model_, batch, sampling.temperature, sizes.logit_rows, objective);
+        }
+        for (const GroupPart& group : batch) {
+          for (Row& row : group.rows) {
+            call.emit(row.item, {});
+            row.emitted = true;
+          }
         }
       }
     });
@@ -100,6 +97,26 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
   }
 
   rd::torch::TrainingState& training() override { return model_.training(); }
+
+  /// Smaller batches last for this call alone, so that one large item does not slow the whole run.
+  template <class Work>
+  void within_memory(rd::Call& call, const ItemReader& reader, Work work) {
+    std::vector<Group> groups = read_groups(call, reader);
+    BatchSizes sizes = model_.batch_sizes();
+    while (!groups.empty()) {
+      try {
+        return work(groups, sizes);
+      } catch (const rd::Error& error) {
+        if (error.status() != RD_OUT_OF_MEMORY || !call.should_shrink() || !shrink(groups, sizes)) {
+          throw;
+        }
+      }
+      model_.drop_cached_features();
+      if (!std::exchange(has_shrunk_, true)) {
+        rd::warn("vlm/chat ran out of memory, and makes its batches smaller whenever it does");
+      }
+    }
+  }
 
   Prompt read_prompt(const rd::Value& messages, bool may_think = true) const {
     Prompt prompt = model_.format().prompt(messages.list(), may_think);
@@ -164,8 +181,7 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
 
   Model model_;
   size_t max_prompt_tokens_;
-  BatchLimits sampling_limits_{};
-  BatchLimits training_limits_{};
+  bool has_shrunk_ = false;
   std::optional<TokenFilter> token_filter_;  // Made for the first schema.
 };
 

@@ -4,8 +4,9 @@ redraft_test(vlm
   LIBRARIES dlpack::dlpack)
 
 include(${PROJECT_SOURCE_DIR}/sdk/cmake/RedraftTorch.cmake)
-set(model ${PROJECT_SOURCE_DIR}/plugins/vlm/model)
+set(parts model/attention model/fused model/kv_cache model/layers model/matrix model/varlen_attention
+  sampling/draw)
+list(TRANSFORM parts REPLACE .+ ${PROJECT_SOURCE_DIR}/plugins/vlm/\\0.cpp)
 redraft_test(kernels
-  SOURCES kernels/attention_test.cpp kernels/layers_test.cpp
-    ${model}/attention.cpp ${model}/masked_attention.cpp ${model}/fused.cpp ${model}/layers.cpp
+  SOURCES kernels/attention_test.cpp kernels/draw_test.cpp kernels/layers_test.cpp ${parts}
   LIBRARIES redraft::torch vlm_kernels)

@@ -116,8 +116,8 @@ bool starts_from_scratch(const rd::Record& options) {
   return scratch;
 }
 
-ModelConfig scratch_config(const rd::Record& options) {
-  const rd::Value& table = options["config"];
+ModelConfig scratch_config(const rd::Setup& setup) {
+  const rd::Value& table = setup.options["config"];
   const bool has_tower = !table["vision"].is_null();
   const int64_t words = std::ssize(table["vocabulary"].list());
   const int64_t vocabulary = (words > 0 ? words : byte_tokens) + std::ssize(word_format_specials);
@@ -125,12 +125,25 @@ ModelConfig scratch_config(const rd::Record& options) {
   if (has_tower) {
     config.tower = scratch_tower(table["vision"]);
   }
-  return fitted(config, options);
+  return fitted(config, setup);
 }
 
-ModelConfig fitted(ModelConfig config, const rd::Record& options) {
+ModelConfig fitted(ModelConfig config, const rd::Setup& setup) {
+  const rd::Record& options = setup.options;
   check_sizes(config);
-  config.execution = {options["dtype"] == "bf16", options["gradient_checkpointing"].boolean()};
+  config.execution = {
+      .bf16 = options["dtype"] == "bf16",
+      .gradient_checkpointing = options["gradient_checkpointing"].boolean(),
+      .on_cpu = setup.device == RD_DEVICE_CPU};
+  if (const rd::Value& type = options["quantize"]; !type.is_null()) {
+    if (!can_quantize(config.decoder)) {
+      throw rd::bad_option(
+          "quantize",
+          fmt::format(
+              "`quantize` needs a decoder whose widths are multiples of {}", quantization_group));
+    }
+    config.execution.quantize = type == "int8" ? 8 : 4;
+  }
   if (auto* tower = std::get_if<SiglipConfig>(&config.tower)) {
     fit_tiling(*tower, options);
   }
@@ -138,18 +151,6 @@ ModelConfig fitted(ModelConfig config, const rd::Record& options) {
     fit_patching(tower->patching, options);
   }
   return config;
-}
-
-int64_t training_batch_tokens(const ModelConfig& config, const rd::Record& options) {
-  if (const rd::Value& given = options["training_batch_tokens"]; !given.is_null()) {
-    return given.integer();
-  }
-  const DecoderConfig& decoder = config.decoder;
-  const int64_t in_layer = 12 * decoder.width + 4 * decoder.feed_forward;
-  const int64_t floats_per_token = config.execution.gradient_checkpointing
-                                       ? in_layer + decoder.layers * decoder.width
-                                       : in_layer * decoder.layers;
-  return std::clamp<int64_t>((1 << 28) / floats_per_token, 256, 4096);
 }
 
 }  // namespace vlm

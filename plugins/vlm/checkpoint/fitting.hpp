@@ -2,7 +2,7 @@
 // so the planner shares it.
 #pragma once
 
-#include <redraft/cxx/value.hpp>
+#include <redraft/sdk/component.hpp>
 
 #include "model/config.hpp"
 
@@ -13,12 +13,12 @@ namespace vlm {
 bool starts_from_scratch(const rd::Record& options);
 
 /// From the option `config`, and already fitted.
-ModelConfig scratch_config(const rd::Record& options);
+ModelConfig scratch_config(const rd::Setup& setup);
 
 /// A checkpoint's sizes, changed by the user's options.
-ModelConfig fitted(ModelConfig config, const rd::Record& options);
+ModelConfig fitted(ModelConfig config, const rd::Setup& setup);
 
-/// The option `training_batch_tokens`, or as many as keep about 1 GiB of activations.
-int64_t training_batch_tokens(const ModelConfig& config, const rd::Record& options);
+inline constexpr const char* quantize_needs_lora =
+    "`quantize` freezes its weights; add lora = { rank = 16, alpha = 32 }, or remove `quantize`";
 
 }  // namespace vlm

@@ -215,6 +215,8 @@ ModelConfig read_model_config(const Json& json) {
   // A text model's config is flat, and so is an older Qwen2.5-VL's.
   const Json text = field_or(json, "text_config", json);
   ModelConfig config{read_decoder(text, family)};
+  config.saved_in_bf16 =
+      field(json, "dtype") == "bfloat16" || field(json, "torch_dtype") == "bfloat16";
   if (family.prefix == "model.") {
     return config;
   }

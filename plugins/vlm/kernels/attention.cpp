@@ -14,19 +14,12 @@
 #include <hwy/foreach_target.h>
 // These must follow it.
 #include <hwy/aligned_allocator.h>
-#include <hwy/contrib/math/math-inl.h>
-#include <hwy/highway.h>
+
+#include "kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace vlm::kernels::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr Floats floats;
-constexpr int64_t lanes = hn::MaxLanes(floats);
-constexpr int64_t floats_in_cache_line = 16;
 
 /// This many sums at once keep both of a core's multipliers busy.
 constexpr int64_t block = 8;
@@ -127,15 +120,6 @@ class Tile {
     hn::Store(vector, floats, &columns[row * lanes]);
   }
 
-  /// Cached keys come from memory, and a reply's lie too far apart for the processor to foresee.
-  void prefetch(const float* by_node, int64_t first_key) const {
-    for (int64_t key = first_key; key < std::min(first_key + block, keys()); ++key) {
-      for (int64_t part = 0; part < size_; part += floats_in_cache_line) {
-        __builtin_prefetch(of_key(by_node, key) + part, 0, 2);
-      }
-    }
-  }
-
   /// The dot product of each lane's row with each key's.
   void multiply(const float* by_query, const float* by_node, Columns& products) {
     float* turned = turned_.data();
@@ -146,12 +130,7 @@ class Tile {
       }
     }
     products.assign(keys() * lanes, 0);
-    const bool is_decoding = 4 * attention_.nodes.size() < attention_.parents.size();
     for (int64_t first = 0; first < keys(); first += block) {
-      if (is_decoding) {
-        prefetch(attention_.keys, first + 2 * block);
-        prefetch(attention_.values, first);
-      }
       std::array<const float*, block> rows{};
       for (int64_t i = 0; i < block; ++i) {
         rows[i] = of_key(by_node, first + i);
@@ -179,13 +158,10 @@ class Tile {
       store(product, shares_, key);
     }
 
-    // Smaller shares change no sum, and would soon be denormal numbers, which are very slow.
-    const Vector negligible = hn::Set(floats, -50);
     Vector total = hn::Zero(floats);
     for (int64_t key = 0; key < keys(); ++key) {
       const Vector gap = hn::Mul(hn::Sub(load(shares_, key), highest), hn::Set(floats, scale_));
-      const Vector share =
-          hn::IfThenZeroElse(hn::Lt(gap, negligible), hn::Exp(floats, hn::Max(gap, negligible)));
+      const Vector share = exp_or_zero(gap);
       total = hn::Add(total, share);
       store(share, shares_, key);
     }

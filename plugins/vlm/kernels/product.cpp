@@ -1,5 +1,6 @@
 // With few rows the time goes to reading the weights. BLAS first copies them into its own layout;
-// this reads each once, in order, and multiplies while the next are on their way.
+// this reads each once, in order and as it is stored, and multiplies while the next are on their
+// way.
 #include "kernels/product.hpp"
 
 #include <algorithm>
@@ -9,115 +10,215 @@
 #define HWY_TARGET_INCLUDE "kernels/product.cpp"
 #include <hwy/foreach_target.h>
 // This must follow it.
-#include <hwy/highway.h>
+#include "kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace vlm::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr Floats floats;
-constexpr int64_t lanes = hn::MaxLanes(floats);
-
-// A tile's sums, its weights and one input fill the registers.
-constexpr int64_t tile_rows = HWY_REGISTERS / 4;
-constexpr int64_t tile_outputs = 3;
-using Sums = std::array<std::array<Vector, tile_outputs>, tile_rows>;
-
-/// Each of a tile's outputs comes from its own part of the range. A core reads a few separate
-/// streams faster than one.
-using Outputs = std::array<int64_t, tile_outputs>;
-
 constexpr int64_t bytes_ahead = 4096;
+constexpr hn::RebindToSigned<Floats> integers;
 
-HWY_INLINE Vector load(const float* numbers, int64_t count) {
-  return count == lanes ? hn::LoadU(floats, numbers) : hn::LoadN(floats, numbers, count);
+HWY_INLINE void prefetch(const void* numbers) {
+  __builtin_prefetch(static_cast<const char*>(numbers) + bytes_ahead, 0, 2);
 }
 
-HWY_INLINE Vector load(const hwy::bfloat16_t* numbers, int64_t count) {
-  const hn::Rebind<hwy::bfloat16_t, Floats> halves;
-  return hn::PromoteTo(
-      floats, count == lanes ? hn::LoadU(halves, numbers) : hn::LoadN(halves, numbers, count));
-}
+// Each kind of row reads `step` weights at a time. `at` gives the vector that lies `offset` into
+// the step that starts at `first`.
 
-/// A tile that sticks out of the product repeats its last row.
-template <class Weight>
-HWY_INLINE void add_tile(
-    const Product& product, const Factors& factors, int64_t row, Outputs outputs, Sums& sums) {
-  const int64_t width = factors.width;
-  std::array<const float*, tile_rows> inputs{};
-  HWY_UNROLL(8)
-  for (int64_t i = 0; i < tile_rows; ++i) {
-    inputs[i] = factors.inputs + std::min(row + i, product.rows - 1) * width;
-  }
-  std::array<const Weight*, tile_outputs> weights{};
-  HWY_UNROLL(3)
-  for (int64_t j = 0; j < tile_outputs; ++j) {
-    weights[j] = static_cast<const Weight*>(factors.weights) + outputs[j] * width;
+template <class Number>
+struct PlainRow {
+  static constexpr int64_t step = lanes;
+
+  PlainRow() = default;
+  HWY_INLINE PlainRow(const Weights& weights, int64_t row)
+      : numbers(static_cast<const Number*>(weights.numbers) + row * weights.width) {}
+
+  HWY_INLINE Vector at(int64_t first, int64_t /*offset*/, int64_t count) const {
+    prefetch(numbers + first);
+    return load(numbers + first, count);
   }
 
-  const auto add_part = [&](int64_t part, int64_t count) __attribute__((always_inline)) {
-    std::array<Vector, tile_outputs> loaded;
-    HWY_UNROLL(3)
-    for (int64_t j = 0; j < tile_outputs; ++j) {
-      __builtin_prefetch(weights[j] + part + bytes_ahead / sizeof(Weight), 0, 2);
-      loaded[j] = load(weights[j] + part, count);
+  const Number* numbers;
+};
+
+template <int Bits>
+struct QuantisedRow {
+  static constexpr int64_t step = quantization_group;
+
+  QuantisedRow() = default;
+  HWY_INLINE QuantisedRow(const Weights& weights, int64_t row)
+      : codes(static_cast<const int8_t*>(weights.numbers) + row * weights.width * Bits / 8),
+        scales(static_cast<const hwy::bfloat16_t*>(weights.scales) + row * weights.width / step) {}
+
+  HWY_INLINE Vector at(int64_t first, int64_t offset, int64_t /*count*/) const {
+    constexpr int64_t bytes = step * Bits / 8;
+    const auto group = static_cast<uint64_t>(first) / step;
+    if (offset == 0) {
+      prefetch(codes + group * bytes);
     }
+    const hn::Rebind<int8_t, Floats> narrow;
+    auto whole = hn::PromoteTo(integers, hn::LoadU(narrow, codes + group * bytes + offset % bytes));
+    if constexpr (Bits == 4) {
+      whole = offset < bytes ? hn::Sub(hn::And(whole, hn::Set(integers, 15)), hn::Set(integers, 8))
+                             : hn::ShiftRight<4>(whole);
+    }
+    const hn::Repartition<uint16_t, Floats> halves;
+    const auto scale =
+        hn::BitCast(integers, hn::Set(halves, hwy::BitCastScalar<uint16_t>(scales[group])));
+    return hn::Mul(hn::ConvertTo(floats, whole), hn::BitCast(floats, hn::ShiftLeft<16>(scale)));
+  }
+
+  const int8_t* codes;
+  const hwy::bfloat16_t* scales;
+};
+
+/// Some rows times some outputs. Its sums, its weights and one input fill the registers.
+template <int64_t Rows>
+struct Tile {
+  static constexpr int64_t width = 3;
+
+  /// A tile that sticks out of the product repeats its last row.
+  template <class Row>
+  HWY_INLINE void add(const Product& product, const float* all_inputs, const Weights& weights) {
+    std::array<const float*, Rows> inputs{};
     HWY_UNROLL(8)
-    for (int64_t i = 0; i < tile_rows; ++i) {
-      const Vector input = load(inputs[i] + part, count);
-      HWY_UNROLL(3)
-      for (int64_t j = 0; j < tile_outputs; ++j) {
-        sums[i][j] = hn::MulAdd(input, loaded[j], sums[i][j]);
+    for (int64_t i = 0; i < Rows; ++i) {
+      inputs[i] = all_inputs + std::min(row + i, product.rows - 1) * weights.width;
+    }
+    std::array<Row, width> readers;
+    HWY_UNROLL(3)
+    for (int64_t j = 0; j < width; ++j) {
+      readers[j] = Row(weights, outputs[j]);
+    }
+    int64_t first = 0;
+    for (; first + Row::step <= weights.width; first += Row::step) {
+      HWY_UNROLL(8)
+      for (int64_t offset = 0; offset < Row::step; offset += lanes) {
+        add_vector(inputs, readers, first, offset, lanes);
       }
     }
-  };
-  int64_t part = 0;
-  for (; part + lanes <= width; part += lanes) {
-    add_part(part, lanes);
+    if (first < weights.width) {
+      add_vector(inputs, readers, first, 0, weights.width - first);
+    }
   }
-  if (part < width) {
-    add_part(part, width - part);
+
+  template <class Row>
+  HWY_INLINE void add_vector(
+      const std::array<const float*, Rows>& inputs,
+      const std::array<Row, width>& readers,
+      int64_t first,
+      int64_t offset,
+      int64_t count) {
+    std::array<Vector, width> loaded;
+    HWY_UNROLL(3)
+    for (int64_t j = 0; j < width; ++j) {
+      loaded[j] = readers[j].at(first, offset, count);
+    }
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < Rows; ++i) {
+      const Vector input = load(inputs[i] + first + offset, count);
+      HWY_UNROLL(3)
+      for (int64_t j = 0; j < width; ++j) {
+        sums[j][i] = hn::MulAdd(input, loaded[j], sums[j][i]);
+      }
+    }
   }
+
+  template <class Row>
+  HWY_INLINE void compute(const Product& product) {
+    HWY_UNROLL(3)
+    for (int64_t j = 0; j < width; ++j) {
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < Rows; ++i) {
+        sums[j][i] = hn::Zero(floats);
+      }
+    }
+    add<Row>(product, product.inputs, product.weights);
+    if (product.rank > 0) {
+      add<PlainRow<float>>(product, product.inner, {.numbers = product.up, .width = product.rank});
+    }
+    HWY_UNROLL(3)
+    for (int64_t j = 0; j < width; ++j) {
+      HWY_ALIGN float totals[lanes];
+      hn::Store(hn::Mul(sum_each(sums[j]), hn::Set(floats, product.scale)), floats, totals);
+      for (int64_t i = 0; i < std::min(Rows, product.rows - row); ++i) {
+        product.result[(row + i) * product.outputs + outputs[j]] = totals[i];
+      }
+    }
+  }
+
+  int64_t row;
+  std::array<int64_t, width> outputs;
+  std::array<std::array<Vector, Rows>, width> sums;
+};
+
+template <class Row, int64_t Rows>
+HWY_NOINLINE void multiply_tile(
+    const Product& product, int64_t row, const std::array<int64_t, 3>& outputs) {
+  Tile<Rows> tile;
+  tile.row = row;
+  tile.outputs = outputs;
+  tile.template compute<Row>(product);
 }
 
-template <class Weight>
-HWY_INLINE void multiply_tile(const Product& product, int64_t row, Outputs outputs) {
-  Sums sums;
-  HWY_UNROLL(8)
-  for (int64_t i = 0; i < tile_rows; ++i) {
-    sums[i] = {hn::Zero(floats), hn::Zero(floats), hn::Zero(floats)};
-  }
-  add_tile<Weight>(product, product.first, row, outputs, sums);
-  if (product.second.width > 0) {
-    add_tile<Weight>(product, product.second, row, outputs, sums);
-  }
-  HWY_UNROLL(8)
-  for (int64_t i = 0; i < tile_rows; ++i) {
-    HWY_UNROLL(3)
-    for (int64_t j = 0; j < tile_outputs; ++j) {
-      if (row + i < product.rows) {
-        product.result[(row + i) * product.outputs + outputs[j]] =
-            product.scale * hn::ReduceSum(floats, sums[i][j]);
+template <class Row>
+void multiply_rows(const Product& product, int64_t begin, int64_t end) {
+  constexpr int64_t most_rows = HWY_REGISTERS / 4;
+  constexpr int64_t few_rows = 2;
+  // Each of a tile's outputs comes from its own part of the range. A core reads a few separate
+  // streams faster than one.
+  const int64_t stride = (end - begin + 2) / 3;
+  for (int64_t first = begin; first < begin + stride; ++first) {
+    const std::array outputs{
+        first, std::min(first + stride, end - 1), std::min(first + 2 * stride, end - 1)};
+    for (int64_t row = 0; row < product.rows; row += most_rows) {
+      if (product.rows - row <= few_rows) {
+        multiply_tile<Row, few_rows>(product, row, outputs);
+      } else {
+        multiply_tile<Row, most_rows>(product, row, outputs);
       }
     }
   }
 }
 
 void multiply_tiles(const Product& product, int64_t begin, int64_t end) {
-  const int64_t stride = (end - begin + tile_outputs - 1) / tile_outputs;
-  for (int64_t first = begin; first < begin + stride; ++first) {
-    const Outputs outputs{
-        first, std::min(first + stride, end - 1), std::min(first + 2 * stride, end - 1)};
-    for (int64_t row = 0; row < product.rows; row += tile_rows) {
-      if (product.bf16_weights) {
-        multiply_tile<hwy::bfloat16_t>(product, row, outputs);
+  switch (product.weights.format) {
+    case Format::fp32:
+      return multiply_rows<PlainRow<float>>(product, begin, end);
+    case Format::bf16:
+      return multiply_rows<PlainRow<hwy::bfloat16_t>>(product, begin, end);
+    case Format::int8:
+      return multiply_rows<QuantisedRow<8>>(product, begin, end);
+    case Format::int4:
+      return multiply_rows<QuantisedRow<4>>(product, begin, end);
+  }
+}
+
+template <class Row>
+void dequantize_as(const Weights& weights, int64_t begin, int64_t end, bool to_bf16, void* result) {
+  const hn::Rebind<hwy::bfloat16_t, Floats> halves;
+  const Row all(weights, 0);  // Rows hold whole groups, so they can be read as one.
+  for (int64_t first = begin * weights.width; first < end * weights.width; first += Row::step) {
+    HWY_UNROLL(8)
+    for (int64_t offset = 0; offset < Row::step; offset += lanes) {
+      const Vector numbers = all.at(first, offset, lanes);
+      if (to_bf16) {
+        auto* to = static_cast<hwy::bfloat16_t*>(result) + first + offset;
+        hn::StoreU(hn::DemoteTo(halves, numbers), halves, to);
       } else {
-        multiply_tile<float>(product, row, outputs);
+        hn::StoreU(numbers, floats, static_cast<float*>(result) + first + offset);
       }
     }
+  }
+}
+
+void dequantize_rows(
+    const Weights& weights, int64_t begin, int64_t end, bool to_bf16, void* result) {
+  if (weights.format == Format::int8) {
+    dequantize_as<QuantisedRow<8>>(weights, begin, end, to_bf16, result);
+  } else {
+    dequantize_as<QuantisedRow<4>>(weights, begin, end, to_bf16, result);
   }
 }
 
@@ -129,9 +230,14 @@ HWY_AFTER_NAMESPACE();
 namespace vlm::kernels {
 
 HWY_EXPORT(multiply_tiles);
+HWY_EXPORT(dequantize_rows);
 
 void multiply(const Product& product, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(multiply_tiles)(product, begin, end);
+}
+
+void dequantize(const Weights& weights, int64_t begin, int64_t end, bool to_bf16, void* result) {
+  HWY_DYNAMIC_DISPATCH(dequantize_rows)(weights, begin, end, to_bf16, result);
 }
 
 }  // namespace vlm::kernels

@@ -7,16 +7,12 @@
 #include <hwy/foreach_target.h>
 // These must follow it.
 #include <hwy/contrib/dot/dot-inl.h>
-#include <hwy/contrib/math/math-inl.h>
-#include <hwy/highway.h>
+
+#include "kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace vlm::kernels::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-constexpr hn::ScalableTag<float> floats;
-constexpr size_t lanes = hn::MaxLanes(floats);
 
 // The compiler vectorises the plain loops, for each target in turn.
 float inverse_rms(const Norm& norm) {
@@ -68,25 +64,6 @@ void rotate_heads(
   }
 }
 
-int64_t quantile(std::span<const float> logp, double share) {
-  // Skips whole vectors, and then goes one by one.
-  size_t index = 0;
-  for (; index + lanes <= logp.size(); index += lanes) {
-    const double sum = hn::ReduceSum(floats, hn::Exp(floats, hn::LoadU(floats, &logp[index])));
-    if (sum > share) {
-      break;
-    }
-    share -= sum;
-  }
-  for (; index < logp.size(); ++index) {
-    share -= std::exp(logp[index]);
-    if (share < 0) {
-      break;
-    }
-  }
-  return static_cast<int64_t>(index);
-}
-
 }  // namespace
 }  // namespace vlm::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -97,7 +74,6 @@ namespace vlm::kernels {
 HWY_EXPORT(norm_forward);
 HWY_EXPORT(norm_backward);
 HWY_EXPORT(rotate_heads);
-HWY_EXPORT(quantile);
 
 void normalise(const Norm& norm, float* result) {
   HWY_DYNAMIC_DISPATCH(norm_forward)(norm, result);
@@ -114,10 +90,6 @@ void rotate(
     const float* signed_sines,
     float* result) {
   HWY_DYNAMIC_DISPATCH(rotate_heads)(heads, cosines, signed_sines, result);
-}
-
-int64_t find_quantile(std::span<const float> logp, double share) {
-  return HWY_DYNAMIC_DISPATCH(quantile)(logp, share);
 }
 
 }  // namespace vlm::kernels

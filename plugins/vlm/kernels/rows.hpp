@@ -25,8 +25,4 @@ void rotate(
     const float* signed_sines,
     float* result);
 
-/// The first index at which the probabilities, given as logarithms, add up to more than `share`.
-/// The size, if they never do.
-int64_t find_quantile(std::span<const float> logp, double share);
-
 }  // namespace vlm::kernels

@@ -1,5 +1,3 @@
-// Our own kernel, because a dense mask over a tree would spend most of its work on pairs of tokens
-// that cannot see each other.
 #include "model/attention.hpp"
 
 #include <ATen/Parallel.h>
@@ -8,6 +6,8 @@
 
 #include "kernels/attention.hpp"
 #include "model/backward.hpp"
+#include "model/matrix.hpp"
+#include "model/varlen_attention.hpp"
 
 namespace vlm {
 namespace {
@@ -56,9 +56,7 @@ struct AttentionBackward {
   std::vector<Node> nodes;
 };
 
-}  // namespace
-
-at::Tensor tree_attention(
+at::Tensor attend_on_tree(
     const at::Tensor& queries,
     const at::Tensor& keys,
     const at::Tensor& values,
@@ -80,6 +78,46 @@ at::Tensor tree_attention(
     set_backward(result, backward, queries, keys, values);
   }
   return result;
+}
+
+at::Tensor attend_to_cache(
+    std::span<const Context> contexts, const at::Tensor& queries, const at::Tensor& cache) {
+  TORCH_INTERNAL_ASSERT(queries.is_contiguous() && cache.is_contiguous());
+  at::Tensor result = queries.new_empty({queries.size(0), queries.size(1) * queries.size(2)});
+  const kernels::Decoding decoding{
+      .queries = queries.const_data_ptr<float>(),
+      .cache = cache.const_data_ptr(),
+      .bf16_cache = cache.scalar_type() == at::kBFloat16,
+      .heads = queries.size(1),
+      .key_heads = cache.size(2),
+      .head_size = cache.size(3),
+      .contexts = contexts,
+      .result = result.data_ptr<float>()};
+  at::parallel_for(0, queries.size(0) * decoding.key_heads, 1, [&](int64_t begin, int64_t end) {
+    kernels::attend_to_cache(decoding, begin, end);
+  });
+  return result;
+}
+
+}  // namespace
+
+TreeAttention tree_attention(
+    const TokenTree& tree, std::span<const Node> nodes, at::Device device) {
+  if (!device.is_cpu()) {
+    return varlen::tree_attention(tree, nodes, device);
+  }
+  return [&tree, nodes = std::vector(nodes.begin(), nodes.end())](
+             const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values) {
+    return attend_on_tree(queries, keys, like(values, keys), tree, nodes).flatten(1);
+  };
+}
+
+CacheAttention cache_attention(
+    std::span<const Context> contexts, const DecoderConfig& config, at::Device device) {
+  if (!device.is_cpu()) {
+    return varlen::cache_attention(contexts, config, device);
+  }
+  return std::bind_front(attend_to_cache, contexts);
 }
 
 }  // namespace vlm

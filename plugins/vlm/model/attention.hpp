@@ -1,47 +1,28 @@
+// The decoder's attention. Queries are [rows, heads, head size], and results [rows, all heads].
+// The CPU uses our kernels, in fp32, and a GPU uses LibTorch's, in the type of the values.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <functional>
 
+#include "model/kv_cache.hpp"
 #include "model/token_tree.hpp"
 
 namespace vlm {
 
-/// Causal attention on a tree: the query of each of `nodes` attends to that node and its ancestors.
-///
-/// `queries` and the result are [nodes, heads, head size]. `keys` and `values` are
-/// [rows, key-value heads, head size], with a row for each node of the tree. Differentiable; the
-/// tree must live until the backward pass is over. For the CPU only.
-at::Tensor tree_attention(
-    const at::Tensor& queries,
-    const at::Tensor& keys,
-    const at::Tensor& values,
-    const TokenTree& tree,
-    std::span<const Node> nodes);
+/// From queries, keys and values. The last two are [nodes of the tree, key heads, head size].
+using TreeAttention =
+    std::function<at::Tensor(const at::Tensor&, const at::Tensor&, const at::Tensor&)>;
 
-/// The same on any device, by LibTorch's attention under masks, which all layers share.
-class MaskedAttention {
- public:
-  /// Queries go in blocks of `block_size`, each with only the keys that one of them sees.
-  MaskedAttention(
-      const TokenTree& tree,
-      std::span<const Node> nodes,
-      at::Device device,
-      int64_t block_size = 1024);
+/// From queries and one layer of the cache.
+using CacheAttention = std::function<at::Tensor(const at::Tensor&, const at::Tensor&)>;
 
-  at::Tensor operator()(
-      const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values) const;
+/// The query of each of `nodes` attends to that node and its ancestors. Differentiable; the tree
+/// must live until the backward pass is over.
+TreeAttention tree_attention(const TokenTree& tree, std::span<const Node> nodes, at::Device device);
 
- private:
-  struct QueryBlock {
-    at::Tensor rows;  ///< Of the keys; undefined for the first ones, as many as the mask is wide.
-    at::Tensor mask;  ///< [queries, keys], to add to their products.
-  };
-
-  static QueryBlock make_block(
-      const TokenTree& tree, std::span<const Node> nodes, at::Device device);
-
-  int64_t block_size_;
-  std::vector<QueryBlock> blocks_;
-};
+/// Each row's query attends to its context. Rows with the same prompt should be adjacent, and
+/// `contexts` must outlive the result.
+CacheAttention cache_attention(
+    std::span<const Context> contexts, const DecoderConfig& config, at::Device device);
 
 }  // namespace vlm

@@ -27,22 +27,23 @@ void warn_of_unused_options(const ModelConfig& config, const rd::Record& options
   }
 }
 
-Blueprint from_scratch(const rd::Record& options) {
-  const rd::Value& table = options["config"];
+Blueprint from_scratch(const rd::Setup& setup) {
+  const rd::Value& table = setup.options["config"];
   std::vector<std::string> words;
   for (const rd::Value& word : table["vocabulary"].list()) {
     words.push_back(word.text());
   }
-  const ModelConfig config = scratch_config(options);
+  const ModelConfig config = scratch_config(setup);
   return {
       .config = config,
       .format = make_word_format(std::move(words), config),
       .embedding_deviation = table["embedding_std"].number()};
 }
 
-Blueprint from_checkpoint(const rd::Record& options) {
+Blueprint from_checkpoint(const rd::Setup& setup) {
+  const rd::Record& options = setup.options;
   Checkpoint checkpoint(options["checkpoint"].text(), options["revision"].text());
-  const ModelConfig config = fitted(checkpoint.config(), options);
+  const ModelConfig config = fitted(checkpoint.config(), setup);
   std::unique_ptr<Tokenizer> tokenizer = checkpoint.tokenizer();
   if (tokenizer->size() > config.decoder.vocabulary) {
     throw rd::bad_input(
@@ -67,13 +68,14 @@ Blueprint from_checkpoint(const rd::Record& options) {
 
 }  // namespace
 
-Blueprint make_blueprint(const rd::Record& options) {
+Blueprint make_blueprint(const rd::Setup& setup) {
+  const rd::Record& options = setup.options;
   if (sodium_init() < 0) {
     throw rd::Error(RD_FATAL, "libsodium cannot start");
   }
   const bool scratch = starts_from_scratch(options);
   try {
-    Blueprint blueprint = scratch ? from_scratch(options) : from_checkpoint(options);
+    Blueprint blueprint = scratch ? from_scratch(setup) : from_checkpoint(setup);
     warn_of_unused_options(blueprint.config, options);
     return blueprint;
   } catch (const rd::Error& error) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <redraft/sdk/component.hpp>
+
 #include "checkpoint/checkpoint.hpp"
 #include "text/chat_format.hpp"
 
@@ -21,6 +23,6 @@ struct Blueprint {
 
 /// From the component's options, by `checkpoint` or by `config`. May download. Blames an option
 /// for whatever it refuses.
-Blueprint make_blueprint(const rd::Record& options);
+Blueprint make_blueprint(const rd::Setup& setup);
 
 }  // namespace vlm

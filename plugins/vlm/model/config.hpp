@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "kernels/product.hpp"
 #include "vision/patching.hpp"
 #include "vision/tiling.hpp"
 
@@ -28,9 +29,6 @@ struct DecoderConfig {
   /// For each rotary frequency, the part of a token's position that it turns by: 0 for time, 1 for
   /// row and 2 for column. Empty when all turn by time.
   std::vector<int64_t> rope_axes;
-
-  /// How many rows of logits to compute at once, so that a large vocabulary takes little memory.
-  int64_t logit_rows() const { return std::max<int64_t>((1 << 23) / vocabulary, 1); }
 };
 
 struct SiglipConfig {
@@ -74,12 +72,38 @@ struct QwenTowerConfig {
 struct Execution {
   bool bf16 = false;
   bool gradient_checkpointing = false;
+  int quantize = 0;  ///< The bits of a weight in the decoder's layers; 0 leaves them as they are.
+  bool on_cpu = true;
 };
+
+using kernels::quantization_group;
+
+inline bool can_quantize(const DecoderConfig& decoder) {
+  return decoder.width % quantization_group == 0 &&
+         decoder.feed_forward % quantization_group == 0 &&
+         decoder.heads * decoder.head_size % quantization_group == 0;
+}
+
+/// How many weights are quantised or widened at a time. The CPU's stay in its cache.
+constexpr int64_t weights_in_block(bool on_cpu) {
+  return on_cpu ? 1 << 22 : 1 << 25;
+}
 
 struct ModelConfig {
   DecoderConfig decoder;
   std::variant<std::monostate, SiglipConfig, QwenTowerConfig> tower;
   Execution execution;
+  bool saved_in_bf16 = false;  ///< As its config.json says.
+
+  /// The bits of a weight in one of the decoder's matrices, as loaded. The tables, which are the
+  /// embeddings and the head, lose too much with 4. The CPU decodes as fast as it reads weights, so
+  /// it widens bf16 ones only as it uses them, which gives the same numbers.
+  int matrix_bits(bool is_table) const {
+    if (execution.quantize > 0) {
+      return is_table ? 8 : execution.quantize;
+    }
+    return execution.bf16 || (saved_in_bf16 && execution.on_cpu) ? 16 : 32;
+  }
 };
 
 }  // namespace vlm

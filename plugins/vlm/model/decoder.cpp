@@ -7,44 +7,22 @@
 #include <redraft/sdk/host.hpp>
 
 #include "model/attention.hpp"
+#include "model/fused.hpp"
 
 namespace vlm {
-namespace {
 
-/// Writes `rows` into `store` from the row `first` on, and gives the whole store.
-at::Tensor remember(at::Tensor& store, int64_t first, const at::Tensor& rows) {
-  const int64_t end = first + rows.size(0);
-  if (!store.defined() || store.size(0) < end) {
-    const at::Tensor larger = rows.new_empty({end + end / 2, rows.size(1), rows.size(2)});
-    if (first > 0) {
-      larger.slice(0, 0, first).copy_(store.slice(0, 0, first));
-    }
-    store = larger;
-  }
-  store.slice(0, first, end).copy_(rows);
-  return store;
-}
-
-}  // namespace
-
-/// The nodes whose states a layer goes on with.
-struct Queries {
-  std::vector<Node> nodes;
-  Rotation rotate;
-  at::Tensor rows;                        ///< Of the layer's input; undefined for all.
-  std::optional<MaskedAttention> masked;  ///< The CPU does without.
-
-  void prepare(const TokenTree& tree, at::Device device) {
-    if (!device.is_cpu()) {
-      masked.emplace(tree, nodes, device);
-    }
-  }
-};
-
-/// What the layers of one forward pass share.
+/// What the layers of one pass share.
 struct Decoder::Pass {
-  const TokenTree& tree;
-  Cache* cache;
+  /// The rows that a layer goes on with.
+  struct Queries {
+    Rotation rotate;
+    at::Tensor rows;  ///< Of the layer's input; undefined for all.
+
+    /// From the layer's index, its queries, and the keys and values of all rows.
+    std::function<at::Tensor(size_t, const at::Tensor&, const at::Tensor&, const at::Tensor&)>
+        attend;
+  };
+
   Queries all;
   Queries wanted;
 };
@@ -54,15 +32,16 @@ Decoder::Decoder(const ModelConfig& model, const WeightSource& source)
       execution_(model.execution),
       norm_(source, config_.prefix + "norm", config_.width, config_.norm_epsilon) {
   const DecoderConfig& config = config_;
-  const std::array shape{config.vocabulary, config.width};
-  embeddings_ = source.weight(config.prefix + "embed_tokens.weight", shape, {Start::embedding});
+  const auto table = [&](const std::string& name, Start start) {
+    return source.matrix(name, config.vocabulary, config.width, start);
+  };
+  embeddings_ = table(config.prefix + "embed_tokens.weight", {Start::embedding});
   for (int64_t i = 0; i < config.layers; ++i) {
     layers_.push_back(make_layer(source, config.prefix + "layers." + std::to_string(i)));
   }
   head_ = Linear(
-      config.tied_embeddings
-          ? embeddings_
-          : source.weight("lm_head.weight", shape, {Start::uniform, config.width}));
+      config.tied_embeddings ? embeddings_
+                             : table("lm_head.weight", {Start::uniform, config.width}));
 }
 
 Decoder::Layer Decoder::make_layer(const WeightSource& source, const std::string& name) const {
@@ -89,7 +68,12 @@ Decoder::Layer Decoder::make_layer(const WeightSource& source, const std::string
 }
 
 at::Tensor Decoder::embed(std::span<const Token> tokens) const {
-  return embeddings_.index_select(0, to_tensor(tokens, device())).to(scalar_type(execution_));
+  return embeddings_.select(to_tensor(tokens, device())).dense(scalar_type(execution_));
+}
+
+// The CPU's kernels for a few rows compute in fp32, and rounding between them would only cost time.
+at::ScalarType Decoder::type_for(int64_t rows) const {
+  return fused::suits_linear(rows, device()) ? at::kFloat : scalar_type(execution_);
 }
 
 Rotation Decoder::rotation(std::span<const Position> positions) const {
@@ -102,10 +86,9 @@ Rotation Decoder::rotation(std::span<const Position> positions) const {
   }
   const at::Tensor frequencies = rotary_frequencies(config_.rope_theta, config_.head_size);
   const at::Tensor angles = to_tensor(turns).view({std::ssize(positions), -1}) * frequencies;
-  return Rotation::by(angles.to(device()));
+  return Rotation::by(upload(angles, device()));
 }
 
-// Attention is in fp32, whatever the rest is in.
 at::Tensor Decoder::run_layer(size_t index, const Pass& pass, at::Tensor x) const {
   const auto in_heads = [this](const at::Tensor& rows, const std::optional<RmsNorm>& norm) {
     const at::Tensor heads = rows.view({rows.size(0), -1, config_.head_size});
@@ -113,24 +96,16 @@ at::Tensor Decoder::run_layer(size_t index, const Pass& pass, at::Tensor x) cons
   };
   const Layer& layer = layers_[index];
   at::Tensor normed = layer.attention_norm(x);
-  at::Tensor keys = pass.all.rotate(in_heads(layer.key(normed), layer.key_norm));
-  at::Tensor values = like(in_heads(layer.value(normed), std::nullopt), keys);
-  if (pass.cache != nullptr) {
-    LayerCache& cache = (*pass.cache)[index];
-    keys = remember(cache.keys, pass.all.nodes.front(), keys);
-    values = remember(cache.values, pass.all.nodes.front(), values);
-  }
+  const at::Tensor keys = pass.all.rotate(in_heads(layer.key(normed), layer.key_norm));
+  const at::Tensor values = in_heads(layer.value(normed), std::nullopt);
   // Of the other nodes, the last layer needs only the keys and values.
-  const Queries& asking = index + 1 == layers_.size() ? pass.wanted : pass.all;
+  const Pass::Queries& asking = index + 1 == layers_.size() ? pass.wanted : pass.all;
   if (asking.rows.defined()) {
     x = x.index_select(0, asking.rows);
     normed = normed.index_select(0, asking.rows);
   }
   const at::Tensor queries = asking.rotate(in_heads(layer.query(normed), layer.query_norm));
-  const at::Tensor mixed = asking.masked
-                               ? (*asking.masked)(queries, keys, values)
-                               : tree_attention(queries, keys, values, pass.tree, asking.nodes);
-  x = x + layer.output(like(mixed, x).flatten(1));
+  x = x + layer.output(like(asking.attend(index, queries, keys, values), x));
   normed = layer.feed_forward_norm(x);
   return x + layer.down(at::silu(layer.gate(normed)) * layer.up(normed));
 }
@@ -139,22 +114,53 @@ at::Tensor Decoder::forward(
     const DecoderInput& input,
     const TokenTree& tree,
     std::span<const Node> wanted,
-    Cache* cache) const {
-  at::Tensor x = input.embeddings;
-  const Node first = tree.size() - x.size(0);
-  Queries all{std::vector<Node>(x.size(0)), rotation(tree.positions().subspan(first))};
-  std::iota(all.nodes.begin(), all.nodes.end(), first);
-  all.prepare(tree, device());
-  const auto pass = std::make_shared<Pass>(tree, cache, all, all);
-  if (!std::ranges::equal(all.nodes, wanted)) {
-    const at::Tensor rows = to_tensor(wanted, device()) - first;
-    pass->wanted = {{wanted.begin(), wanted.end()}, all.rotate.of_rows(rows), rows};
-    pass->wanted.prepare(tree, device());
-  }
-  if (cache != nullptr) {
-    cache->resize(layers_.size());
-  }
+    const KeepKeys& keep) const {
+  const auto attention_of = [&](std::span<const Node> nodes) {
+    return [keep, attend = tree_attention(tree, nodes, device())](
+               size_t layer,
+               const at::Tensor& queries,
+               const at::Tensor& keys,
+               const at::Tensor& values) {
+      if (keep) {
+        keep(layer, keys, values);
+      }
+      return attend(queries, keys, values);
+    };
+  };
+  std::vector<Node> nodes(tree.size());
+  std::iota(nodes.begin(), nodes.end(), 0);
+  const Rotation rotate = rotation(tree.positions());
+  const at::Tensor rows = to_tensor(wanted, device());
+  const Pass pass{
+      {rotate, {}, attention_of(nodes)}, {rotate.of_rows(rows), rows, attention_of(wanted)}};
+  return run(input, std::make_shared<Pass>(pass));
+}
 
+at::Tensor Decoder::decode(
+    std::span<const Token> tokens,
+    std::span<const Position> positions,
+    std::span<const Context> contexts,
+    const KvCache& cache) const {
+  std::vector<int64_t> newest;
+  newest.reserve(contexts.size());
+  for (const Context& context : contexts) {
+    newest.push_back(context.reply.end() - 1);
+  }
+  const at::Tensor slots = to_tensor(newest, device());
+  const CacheAttention attention = cache_attention(contexts, config_, device());
+  const auto attend = [&](size_t layer,
+                          const at::Tensor& queries,
+                          const at::Tensor& keys,
+                          const at::Tensor& values) {
+    cache.write(layer, slots, keys, values);
+    return attention(queries, cache.layer(layer));
+  };
+  const Pass::Queries all{rotation(positions), {}, attend};
+  return run({embed(tokens).to(type_for(std::ssize(tokens)))}, std::make_shared<Pass>(all, all));
+}
+
+at::Tensor Decoder::run(const DecoderInput& input, const std::shared_ptr<const Pass>& pass) const {
+  at::Tensor x = input.embeddings;
   for (size_t i = 0; i < layers_.size(); ++i) {
     rd::throw_if_cancelled();
     const auto layer = [this, i, pass](const at::Tensor& in) { return run_layer(i, *pass, in); };
@@ -167,7 +173,7 @@ at::Tensor Decoder::forward(
 }
 
 at::Tensor Decoder::logits(const at::Tensor& states) const {
-  return head_(states).to(at::kFloat);
+  return head_(states.to(type_for(states.size(0)))).to(at::kFloat);
 }
 
 }  // namespace vlm

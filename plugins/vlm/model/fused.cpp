@@ -24,24 +24,40 @@ std::span<const float> numbers(const at::Tensor& dense) {
   return {dense.const_data_ptr<float>(), static_cast<size_t>(dense.numel())};
 }
 
-kernels::Factors factors(const at::Tensor& inputs, const at::Tensor& weights) {
-  TORCH_INTERNAL_ASSERT(weights.is_contiguous() && weights.size(1) == inputs.size(1));
-  return {inputs.const_data_ptr<float>(), weights.const_data_ptr(), weights.size(1)};
+kernels::Weights describe_weights(const Matrix& matrix) {
+  using kernels::Format;
+  const at::Tensor& numbers = matrix.numbers;
+  TORCH_INTERNAL_ASSERT(numbers.is_contiguous());
+  const int64_t width = matrix.inputs();
+  if (!matrix.is_quantized()) {
+    const Format format = numbers.scalar_type() == at::kFloat ? Format::fp32 : Format::bf16;
+    return {format, numbers.const_data_ptr(), nullptr, width};
+  }
+  const Format format = numbers.size(1) == width ? Format::int8 : Format::int4;
+  return {format, numbers.const_data_ptr(), matrix.scales.const_data_ptr(), width};
 }
 
+/// `inner` and `up` are an adapter's two factors, or undefined.
 at::Tensor product(
-    const at::Tensor& inputs, const at::Tensor& weights, kernels::Factors second, double scale) {
-  const at::Tensor result = empty_fp32({inputs.size(0), weights.size(0)});
+    const at::Tensor& inputs,
+    const Matrix& weights,
+    double scale,
+    const at::Tensor& inner = {},
+    const at::Tensor& up = {}) {
+  TORCH_INTERNAL_ASSERT(weights.inputs() == inputs.size(1));
+  const at::Tensor result = empty_fp32({inputs.size(0), weights.outputs()});
   const kernels::Product whole{
-      .first = factors(inputs, weights),
-      .second = second,
-      .bf16_weights = weights.scalar_type() == at::kBFloat16,
+      .inputs = inputs.const_data_ptr<float>(),
+      .weights = describe_weights(weights),
+      .inner = up.defined() ? inner.const_data_ptr<float>() : nullptr,
+      .up = up.defined() ? up.const_data_ptr<float>() : nullptr,
+      .rank = up.defined() ? up.size(1) : 0,
       .scale = static_cast<float>(scale),
       .rows = result.size(0),
       .outputs = result.size(1),
       .result = result.data_ptr<float>()};
   constexpr int64_t weights_worth_a_thread = 4096;
-  const int64_t grain = weights_worth_a_thread / weights.size(1) + 1;
+  const int64_t grain = weights_worth_a_thread / weights.inputs() + 1;
   at::parallel_for(0, whole.outputs, grain, [&](int64_t begin, int64_t end) {
     kernels::multiply(whole, begin, end);
   });
@@ -80,18 +96,27 @@ std::vector<at::Tensor> rms_norm_backward(
 
 }  // namespace
 
-bool suits_linear(const at::Tensor& x) {
-  constexpr int64_t most_rows = 32;  // With more, BLAS is faster.
-  return c10::InferenceMode::is_enabled() && x.is_cpu() && x.size(0) <= most_rows;
+bool suits_linear(int64_t rows, at::Device device) {
+  constexpr int64_t most_rows = 64;  // With more, BLAS is faster.
+  return c10::InferenceMode::is_enabled() && device.is_cpu() && rows <= most_rows;
 }
 
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const Adapter& adapter) {
+at::Tensor linear(const at::Tensor& x, const Matrix& weights, const Adapter& adapter) {
   const at::Tensor inputs = dense_fp32(x);
   if (!adapter.down.defined()) {
-    return product(inputs, like(weight, x), {}, 1);
+    return product(inputs, weights, 1);
   }
-  const at::Tensor inner = product(inputs, like(adapter.down, x), {}, adapter.scale);
-  return product(inputs, like(weight, x), factors(inner, like(adapter.up, x)), 1);
+  return product(inputs, weights, 1, product(inputs, {adapter.down}, adapter.scale), adapter.up);
+}
+
+at::Tensor dequantize(const Matrix& matrix, at::ScalarType type) {
+  at::Tensor result = at::detail::empty_cpu({matrix.outputs(), matrix.inputs()}, type);
+  const kernels::Weights weights = describe_weights(matrix);
+  void* written = result.data_ptr();
+  at::parallel_for(0, matrix.outputs(), 64, [&](int64_t begin, int64_t end) {
+    kernels::dequantize(weights, begin, end, type == at::kBFloat16, written);
+  });
+  return result;
 }
 
 at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilon) {

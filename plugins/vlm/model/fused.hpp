@@ -7,11 +7,13 @@ namespace vlm::fused {
 
 /// Whether to use `linear`: on the CPU, for few rows, and within c10::InferenceMode. A pass of
 /// training that merely keeps no gradients must round as the others do, and so does without.
-bool suits_linear(const at::Tensor& x);
+bool suits_linear(int64_t rows, at::Device device);
 
-/// [rows, inputs] to [rows, outputs] in fp32, with no gradient. The weights are rounded to the type
-/// of `x`.
-at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const Adapter& adapter);
+/// [rows, inputs] to [rows, outputs] in fp32, with no gradient.
+at::Tensor linear(const at::Tensor& x, const Matrix& weights, const Adapter& adapter);
+
+/// See Matrix::dense.
+at::Tensor dequantize(const Matrix& matrix, at::ScalarType type);
 
 /// Both are differentiable.
 at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilon);

@@ -4,7 +4,6 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/layer_norm.h>
-#include <ATen/ops/linear.h>
 #include <ATen/ops/pow.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
@@ -18,7 +17,7 @@ namespace vlm {
 Linear Linear::plain(
     const WeightSource& source, const std::string& name, int64_t inputs, int64_t outputs) {
   Linear layer;
-  layer.weight_ = source.weight(name + ".weight", {outputs, inputs}, {Start::uniform, inputs});
+  layer.weights_ = source.matrix(name + ".weight", outputs, inputs, {Start::uniform, inputs});
   layer.adapter_ = source.adapter(name, inputs, outputs);
   return layer;
 }
@@ -31,16 +30,12 @@ Linear Linear::biased(
 }
 
 at::Tensor Linear::operator()(const at::Tensor& x) const {
-  if (fused::suits_linear(x)) {
-    const at::Tensor y = fused::linear(x, weight_, adapter_);
-    return like(bias_.defined() ? y.add_(like(bias_, x)) : y, x);
+  const bool is_fused = fused::suits_linear(x.size(0), x.device());
+  at::Tensor y = is_fused ? fused::linear(x, weights_, adapter_) : weights_.multiply(x);
+  if (!is_fused && adapter_.down.defined()) {
+    y.add_(Matrix{adapter_.up}.multiply(Matrix{adapter_.down}.multiply(x)), adapter_.scale);
   }
-  at::Tensor y = at::linear(x, like(weight_, x), like(bias_, x));
-  if (adapter_.down.defined()) {
-    const at::Tensor inner = at::linear(x, like(adapter_.down, x));
-    y.addmm_(inner, like(adapter_.up, x).t(), /*beta=*/1, adapter_.scale);
-  }
-  return y;
+  return like(bias_.defined() ? y.add_(like(bias_, x)) : y, x);
 }
 
 RmsNorm::RmsNorm(const WeightSource& source, const std::string& name, int64_t width, double epsilon)
@@ -115,11 +110,11 @@ at::Tensor run_block(Block block, const at::Tensor& x, const Execution& executio
 }
 
 at::Tensor to_tensor(std::span<const int64_t> values, at::Device device) {
-  return at::tensor(at::IntArrayRef(values.data(), values.size()), at::kLong).to(device);
+  return upload(at::tensor(at::IntArrayRef(values.data(), values.size()), at::kLong), device);
 }
 
 at::Tensor to_tensor(std::span<const float> values, at::Device device) {
-  return at::tensor(at::ArrayRef<float>(values.data(), values.size()), at::kFloat).to(device);
+  return upload(at::tensor(at::ArrayRef<float>(values.data(), values.size()), at::kFloat), device);
 }
 
 }  // namespace vlm

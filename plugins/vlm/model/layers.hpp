@@ -7,6 +7,7 @@
 #include <span>
 
 #include "model/config.hpp"
+#include "model/matrix.hpp"
 
 namespace vlm {
 
@@ -27,12 +28,19 @@ struct Adapter {
 struct WeightSource {
   std::function<at::Tensor(const std::string& name, at::IntArrayRef shape, Start start)> weight;
   std::function<Adapter(const std::string& layer, int64_t inputs, int64_t outputs)> adapter;
+
+  /// Those of a weight that is quantised. May be empty, or give an undefined tensor.
+  std::function<at::Tensor(const std::string& name)> scales;
+
+  Matrix matrix(const std::string& name, int64_t outputs, int64_t inputs, Start start) const {
+    return {weight(name, {outputs, inputs}, start), scales ? scales(name) : at::Tensor()};
+  }
 };
 
 class Linear {
  public:
   Linear() = default;
-  explicit Linear(at::Tensor weight) : weight_(std::move(weight)) {}
+  explicit Linear(Matrix weights) : weights_(std::move(weights)) {}
 
   /// Each has the adapter that the source has for it.
   static Linear plain(
@@ -45,7 +53,7 @@ class Linear {
   at::Tensor operator()(const at::Tensor& x) const;
 
  private:
-  at::Tensor weight_;
+  Matrix weights_;
   at::Tensor bias_;
   Adapter adapter_;
 };
@@ -102,10 +110,9 @@ inline at::ScalarType scalar_type(const Execution& execution) {
   return execution.bf16 ? at::kBFloat16 : at::kFloat;
 }
 
-/// `tensor` in the type of `x`. Trained weights stay in fp32, and are rounded where they are used.
-inline at::Tensor like(const at::Tensor& tensor, const at::Tensor& x) {
-  const bool differs = tensor.defined() && tensor.scalar_type() != x.scalar_type();
-  return differs ? tensor.to(x.scalar_type()) : tensor;
+/// From the CPU, without waiting for the device's queue.
+inline at::Tensor upload(const at::Tensor& tensor, at::Device device) {
+  return tensor.to(device, /*non_blocking=*/true);
 }
 
 at::Tensor to_tensor(std::span<const int64_t> values, at::Device device = at::kCPU);

@@ -8,6 +8,8 @@
 #include <redraft/sdk/hash.hpp>
 #include <redraft/sdk/torch/bridge.hpp>
 
+#include "checkpoint/fitting.hpp"
+#include "memory/parameters.hpp"
 #include "model/adapter.hpp"
 
 namespace vlm {
@@ -83,19 +85,27 @@ at::Tensor FeatureCache::get(const rd::Image& image, const std::function<at::Ten
   return features;
 }
 
-Model::Model(const rd::Record& options, uint64_t seed, int32_t device)
-    : blueprint_(make_blueprint(options)),
-      seed_(seed),
-      device_(device),
-      lora_(on_device(starting_lora(config(), options, seed), device)),
-      loaded_lora_(options["adapter"].is_null() ? Lora() : copy_of(*lora_)),
-      weights_(starting_weights(blueprint_, seed, device)),
-      training_(lora_ ? lora_->tensors : weights_, std::string(lora_ ? peft_prefix : "")),
+Model::Model(const rd::Setup& setup)
+    : blueprint_(make_blueprint(setup)),
+      batch_sizes_(vlm::batch_sizes(config(), setup.options, setup.memory)),
+      seed_(setup.seed),
+      device_(setup.device),
+      lora_(on_device(starting_lora(config(), setup.options, seed_), device_)),
+      loaded_lora_(setup.options["adapter"].is_null() ? Lora() : copy_of(*lora_)),
+      weights_(starting_weights(blueprint_, seed_, device_)),
+      training_(trained_weights(), std::string(lora_ ? peft_prefix : "")),
       current_(network_with(training_.optimiser().parameters())),
-      token_mask_(make_token_mask(blueprint_).to(rd::torch::device(device))),
+      token_mask_(make_token_mask(blueprint_).to(rd::torch::device(device_))),
       tower_is_frozen_(lora_ && adapts_only_the_decoder(*lora_, config().decoder)),
-      feature_cache_(options["feature_cache_mib"].integer() << 20),
-      parking_(weights_reader(blueprint_, device)) {}
+      feature_cache_(batch_sizes_.feature_cache_bytes),
+      parking_(weights_reader(blueprint_, device_)) {}
+
+Tensors Model::trained_weights() const {
+  if (lora_) {
+    return lora_->tensors;
+  }
+  return trains_all() ? weights_ : Tensors();
+}
 
 void Model::park(const std::filesystem::path& folder) {
   base_.reset();
@@ -109,8 +119,8 @@ void Model::park(const std::filesystem::path& folder) {
 }
 
 Network Model::network_with(const Tensors& trained) const {
-  return lora_ ? make_network(config(), weights_, lora_->with(trained))
-               : make_network(config(), trained);
+  return trains_all() ? make_network(config(), trained)
+                      : make_network(config(), weights_, lora_ ? lora_->with(trained) : Lora());
 }
 
 const Tensors& Model::base_weights() {
@@ -141,7 +151,14 @@ Network Model::reference() const {
   return network_with(training_.reference());
 }
 
+void Model::require_trainable() const {
+  if (!lora_ && !trains_all()) {
+    throw rd::Error(RD_FATAL, quantize_needs_lora, "quantize");
+  }
+}
+
 void Model::begin_training(bool keep_reference) {
+  require_trainable();
   training_.begin(keep_reference);
   const int64_t count = count_elements(training_.optimiser().parameters());
   const int64_t bytes = 3 * count * int64_t{sizeof(float)};
@@ -158,8 +175,9 @@ std::string Model::digest_of(const Tensors& tensors) const {
   rd::Hash hash;
   for (const auto& [name, tensor] : tensors) {
     rd::throw_if_cancelled();
-    const at::Tensor used =
-        tensor.detach().to(at::kCPU, scalar_type(config().execution)).contiguous();
+    const at::ScalarType type =
+        tensor.is_floating_point() ? scalar_type(config().execution) : at::kChar;
+    const at::Tensor used = tensor.detach().to(at::kCPU, type).contiguous();
     hash.add(name).add(used.const_data_ptr(), used.nbytes());
   }
   return hash.finish();
@@ -169,9 +187,12 @@ std::string Model::digest(bool of_base) {
   const bool trained = !of_base && !training_.untouched();
   if (base_digest_.empty() && (lora_ || !trained)) {
     const std::string commit = blueprint_.checkpoint ? blueprint_.checkpoint->commit() : "";
+    const Execution& execution = config().execution;
+    const std::string quantized =
+        execution.quantize > 0 ? c10::str(" int", execution.quantize) : "";
     base_digest_ = rd::Hash()
                        .add(blueprint_.settings_digest)
-                       .add(config().execution.bf16 ? "bf16" : "fp32")
+                       .add((execution.bf16 ? "bf16" : "fp32") + quantized)
                        .add(commit.empty() ? digest_of(base_weights()) : commit)
                        .add(digest_of(loaded_lora_.tensors))
                        .add(c10::str(std::hexfloat, loaded_lora_.scale()))
@@ -202,13 +223,22 @@ void Model::export_merged(const std::filesystem::path& folder) {
         "could load; its weights are in the run's checkpoint");
   }
   const at::NoGradGuard no_grad;
-  const auto merged = [this](const std::string& name, const at::Tensor& weight) {
+  const Execution& execution = config().execution;
+  // A quantised model's adapter was trained on the rounded weights, so it joins those.
+  Tensors shapes = weights_;
+  for (const auto& [name, weight] : weights_) {
+    if (const Matrix matrix = matrix_in(weights_, name); matrix.is_quantized()) {
+      shapes[name] = at::empty({matrix.outputs(), matrix.inputs()}, at::kMeta);
+      shapes.erase(scales_name(name));
+    }
+  }
+  const auto merged = [&](const std::string& name, const at::Tensor& /*shape*/) {
+    const at::Tensor weight = matrix_in(weights_, name).dense(scalar_type(execution));
     return lora_ ? merged_weight(*lora_, name, weight) : weight;
   };
-  const Execution& execution = config().execution;
   blueprint_.checkpoint->copy_settings(folder, execution.bf16 ? "bfloat16" : "float32");
   rd::torch::write_safetensors(
-      folder / "model.safetensors", weights_, scalar_type(execution), merged);
+      folder / "model.safetensors", shapes, scalar_type(execution), merged);
 }
 
 DecoderInput Model::embed(const Network& network, const PromptBatch& batch) {
@@ -229,7 +259,7 @@ DecoderInput Model::embed(const Network& network, const PromptBatch& batch) {
     parts.push_back(network.tower->forward(batch.images));
   }
   const at::Tensor features = at::cat(parts);
-  input.image_rows = to_tensor(batch.image_nodes).to(features.device());
+  input.image_rows = to_tensor(batch.image_nodes, features.device());
   input.embeddings.index_copy_(0, input.image_rows, features.select(1, 0));
   for (int64_t depth = 1; depth < features.size(1); ++depth) {
     input.additions.push_back(features.select(1, depth));
@@ -237,9 +267,9 @@ DecoderInput Model::embed(const Network& network, const PromptBatch& batch) {
   return input;
 }
 
-at::Tensor Model::log_probabilities(
+at::Tensor Model::tempered_logits(
     const Network& network, const at::Tensor& states, const at::Tensor& temperatures) const {
-  return token_mask_.addcdiv(network.decoder.logits(states), temperatures).log_softmax(1);
+  return token_mask_.addcdiv(network.decoder.logits(states), temperatures);
 }
 
 }  // namespace vlm

@@ -5,6 +5,7 @@
 #include <redraft/sdk/torch/parking.hpp>
 #include <redraft/sdk/torch/training_state.hpp>
 
+#include "memory/batch_sizes.hpp"
 #include "model/weights.hpp"
 
 namespace vlm {
@@ -40,10 +41,11 @@ class FeatureCache {
 
 class Model {
  public:
-  Model(const rd::Record& options, uint64_t seed, int32_t device);
+  explicit Model(const rd::Setup& setup);
 
   const ModelConfig& config() const { return blueprint_.config; }
   const ChatFormat& format() const { return *blueprint_.format; }
+  const BatchSizes& batch_sizes() const { return batch_sizes_; }
   rd::torch::TrainingState& training() { return training_; }
 
   const Network& current() const { return current_; }
@@ -54,12 +56,17 @@ class Model {
   /// As `begin` kept it.
   Network reference() const;
 
+  /// Throws RD_FATAL if it has nothing to train.
+  void require_trainable() const;
+
   /// Throws RD_OUT_OF_MEMORY unless there is room for gradients and the optimiser's state.
   void begin_training(bool keep_reference);
 
   /// See rd_memory.
   void park(const std::filesystem::path& folder);
   void restore() { parking_.restore(); }
+
+  void drop_cached_features() { feature_cache_.clear(); }
 
   /// See rd_weights.
   std::string digest(bool of_base);
@@ -69,19 +76,20 @@ class Model {
   /// The decoder's input for every node of the batch.
   DecoderInput embed(const Network& network, const PromptBatch& batch);
 
-  /// The distribution of the next token after each of `states`, over the tokens that a reply may
+  /// Of the next token after each of `states`, with minus infinity for those that no reply may
   /// hold. `temperatures` is [states, 1], or has one element.
-  at::Tensor log_probabilities(
+  at::Tensor tempered_logits(
       const Network& network, const at::Tensor& states, const at::Tensor& temperatures) const;
 
-  int64_t logit_rows() const { return config().decoder.logit_rows(); }
-
  private:
+  bool trains_all() const { return !lora_ && config().execution.quantize == 0; }
+  Tensors trained_weights() const;
   Network network_with(const Tensors& trained) const;
   const Tensors& base_weights();
   std::string digest_of(const Tensors& tensors) const;
 
   Blueprint blueprint_;
+  BatchSizes batch_sizes_;
   uint64_t seed_;
   int32_t device_;
   std::optional<Lora> lora_;  // Its tensors are the trained ones.

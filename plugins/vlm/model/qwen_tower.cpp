@@ -175,7 +175,7 @@ class QwenTower final : public Tower {
         at::kByte);
     const at::Tensor mean = to_tensor(patching.mean, device);
     const at::Tensor deviation = to_tensor(patching.deviation, device);
-    const at::Tensor normalised = (levels.to(device).to(at::kFloat) / 255 - mean) / deviation;
+    const at::Tensor normalised = (upload(levels, device).to(at::kFloat) / 255 - mean) / deviation;
     const int64_t patch = patching.patch_size;
     return normalised.unfold(0, patch, patch)
         .unfold(1, patch, patch)
@@ -253,7 +253,8 @@ class QwenTower final : public Tower {
     if (config_.is_qwen3) {
       x = x + by_window(learnt_positions(grid.size(0), grid.size(1), x));
     }
-    const Rotation rotate = Rotation::by(by_window(angles(grid.size(0), grid.size(1)).to(device)));
+    const Rotation rotate =
+        Rotation::by(by_window(upload(angles(grid.size(0), grid.size(1)), device)));
     const std::vector<WindowRun> whole{{1, x.size(0)}};
 
     std::vector<at::Tensor> outputs(mergers_.size());

@@ -66,7 +66,7 @@ class SiglipTower final : public Tower {
         std::max<int64_t>(SiglipConfig::patches_at_once / (side() * side()), 1);
     std::vector<at::Tensor> parts = pixels(images).split(tiles_at_once);
     for (at::Tensor& part : parts) {
-      part = encode(part.to(positions_.device(), scalar_type(execution_)));
+      part = encode(upload(part.to(scalar_type(execution_)), positions_.device()));
     }
     return at::cat(parts).unsqueeze(1);
   }
@@ -136,7 +136,7 @@ class SiglipTower final : public Tower {
           at::arange(side(), at::kFloat) * (1 / static_cast<float>(side()));
       along = at::bucketize(fractions, boundaries, /*out_int32=*/false, /*right=*/true);
     }
-    return (along.unsqueeze(1) * table_side + along).flatten().to(positions_.device());
+    return upload((along.unsqueeze(1) * table_side + along).flatten(), positions_.device());
   }
 
   at::Tensor run_layer(const Layer& layer, const at::Tensor& input) const {

@@ -39,7 +39,7 @@ class TokenTree {
     int64_t time = 0;
     if (parent != root) {
       const bool is_first = cell.row == 0 && cell.column == 0;
-      time = is_first ? std::ranges::max(positions_[parent]) + 1 : positions_[parent][0];
+      time = is_first ? time_after(parent) : positions_[parent][0];
     }
     tokens_.push_back(token);
     parents_.push_back(parent);
@@ -48,6 +48,19 @@ class TokenTree {
   }
 
   int64_t size() const { return std::ssize(tokens_); }
+
+  /// From its first ancestor to `node` itself.
+  std::vector<Node> path_to(Node node) const {
+    std::vector<Node> path;
+    for (; node != root; node = parents_[node]) {
+      path.push_back(node);
+    }
+    std::ranges::reverse(path);
+    return path;
+  }
+
+  /// The position of text that follows `node`.
+  int64_t time_after(Node node) const { return std::ranges::max(positions_[node]) + 1; }
 
   /// Each has one element for each node. A parent comes before its children.
   std::span<const Token> tokens() const { return tokens_; }

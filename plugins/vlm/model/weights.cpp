@@ -7,6 +7,8 @@
 #include <redraft/cxx/random.hpp>
 #include <redraft/sdk/torch/bridge.hpp>
 
+#include "memory/parameters.hpp"
+
 namespace vlm {
 namespace {
 
@@ -16,30 +18,63 @@ Adapter no_adapter(const std::string& /*layer*/, int64_t /*inputs*/, int64_t /*o
   return {};
 }
 
+/// Adds a copy of `stored`, in the form in which the model keeps it.
+void keep_weight(
+    Tensors& weights,
+    const ModelConfig& config,
+    const std::string& name,
+    const at::Tensor& stored,
+    at::Device device) {
+  const bool is_table = name == head_name || name.ends_with("embed_tokens.weight");
+  const bool is_matrix = stored.dim() == 2 && (is_table || name.starts_with(config.decoder.prefix));
+  const int bits = is_matrix ? config.matrix_bits(is_table) : 32;
+  if (bits <= 8) {
+    const Matrix matrix = Matrix::quantized(stored, bits, device);
+    weights[name] = matrix.numbers;
+    weights[scales_name(name)] = matrix.scales;
+    return;
+  }
+  const bool stays_narrow = bits == 16 && stored.scalar_type() == at::kBFloat16;
+  const at::ScalarType type = stays_narrow ? at::kBFloat16 : scalar_type(config.execution);
+  weights[name] = at::empty(stored.sizes(), at::device(device).dtype(type)).copy_(stored);
+}
+
 /// Each weight has its own seed, so it does not depend on which others there are.
 Tensors random_weights(const Blueprint& blueprint, uint64_t seed, at::Device device) {
   Tensors weights;
   const auto weight = [&](const std::string& name, at::IntArrayRef shape, Start start) {
     const at::Tensor drawn =
         random_weight(shape, start, blueprint.embedding_deviation, rd::derive(seed, name));
-    return weights[name] = drawn.to(device, scalar_type(blueprint.config.execution));
+    keep_weight(weights, blueprint.config, name, drawn, device);
+    return at::Tensor();
   };
   const Network network(blueprint.config, {weight, no_adapter});
   return weights;
 }
 
-/// On the meta device, this reads only the files' headers.
 Tensors read_files(
     const Blueprint& blueprint, at::Device device, const std::string& left_out = "") {
-  const at::TensorOptions options =
-      at::device(device).dtype(scalar_type(blueprint.config.execution));
   Tensors weights;
-  for (const std::filesystem::path& path : blueprint.weight_files) {
-    for (const auto& [name, tensor] : rd::torch::read_safetensors(path, options, left_out)) {
-      weights[current_name(blueprint.config, name)] = tensor;
+  const auto keep = [&](const std::string& name, const at::Tensor& stored) {
+    if (name != left_out) {
+      keep_weight(weights, blueprint.config, current_name(blueprint.config, name), stored, device);
     }
+  };
+  for (const std::filesystem::path& path : blueprint.weight_files) {
+    rd::torch::visit_safetensors(path, /*header_only=*/false, keep);
   }
   return weights;
+}
+
+/// From the headers alone.
+Tensors stored_layout(const Blueprint& blueprint) {
+  Tensors layout;
+  for (const std::filesystem::path& path : blueprint.weight_files) {
+    for (const auto& [name, tensor] : rd::torch::read_safetensors(path, at::kMeta)) {
+      layout[current_name(blueprint.config, name)] = tensor;
+    }
+  }
+  return layout;
 }
 
 void require_layout(const ModelConfig& config, Tensors found) {
@@ -57,24 +92,29 @@ void require_layout(const ModelConfig& config, Tensors found) {
   rd::torch::require_same_layout(found, expected);
 }
 
-void require_room(const Execution& execution, int32_t device, int64_t count) {
-  if (has_room(device, count * (execution.bf16 ? 2 : 4))) {
+void require_room(const ModelConfig& config, int32_t device) {
+  const int64_t bytes = weight_bytes(config);
+  if (has_room(device, bytes)) {
     return;
+  }
+  int64_t room = 0;
+  for (int64_t step = bytes / 2; step > bytes / 1000; step /= 2) {
+    room += has_room(device, room + step) ? step : 0;
   }
   throw rd::Error(
       RD_OUT_OF_MEMORY,
       fmt::format(
-          "its weights do not fit in the memory that is left: they need {} with dtype = \"fp32\", "
-          "and {} with \"bf16\"",
-          in_mib_or_gib(4 * count),
-          in_mib_or_gib(2 * count)));
+          "its weights need {}, which is more memory than is left; give it{} a smaller checkpoint "
+          "or "
+          "more memory",
+          in_mib_or_gib(bytes),
+          ways_to_fit(config, room)));
 }
 
 Tensors read_weights(const Blueprint& blueprint, int32_t device) {
   const ModelConfig& config = blueprint.config;
-  const Tensors layout = read_files(blueprint, at::kMeta);
-  require_layout(config, layout);
-  require_room(config.execution, device, count_elements(layout));
+  require_layout(config, stored_layout(blueprint));
+  require_room(config, device);
 
   Tensors weights = read_files(blueprint, rd::torch::device(device));
   if (config.decoder.tied_embeddings && weights.contains(head_name)) {
@@ -83,6 +123,7 @@ Tensors read_weights(const Blueprint& blueprint, int32_t device) {
           "config.json has tie_word_embeddings, and lm_head.weight differs from the embeddings");
     }
     weights.erase(head_name);
+    weights.erase(scales_name(head_name));
   }
   return weights;
 }
@@ -120,6 +161,11 @@ Adapter Lora::of(const std::string& layer) const {
   return {down->second, tensors.at(up_name(layer)), scale()};
 }
 
+Matrix matrix_in(const Tensors& weights, const std::string& name) {
+  const auto scales = weights.find(scales_name(name));
+  return {weights.at(name), scales != weights.end() ? scales->second : at::Tensor()};
+}
+
 Network make_network(const ModelConfig& config, const Tensors& weights, const Lora& lora) {
   const auto weight = [&](const std::string& name, at::IntArrayRef /*shape*/, Start /*start*/) {
     return weights.at(name);
@@ -127,7 +173,8 @@ Network make_network(const ModelConfig& config, const Tensors& weights, const Lo
   const auto adapter = [&](const std::string& layer, int64_t /*inputs*/, int64_t /*outputs*/) {
     return lora.of(layer);
   };
-  return {config, {weight, adapter}};
+  const auto scales = [&](const std::string& name) { return matrix_in(weights, name).scales; };
+  return {config, {weight, adapter, scales}};
 }
 
 Tensors starting_weights(const Blueprint& blueprint, uint64_t seed, int32_t device) {
@@ -142,7 +189,7 @@ Tensors starting_weights(const Blueprint& blueprint, uint64_t seed, int32_t devi
 }
 
 std::function<Tensors()> weights_reader(const Blueprint& blueprint, int32_t device) {
-  if (blueprint.weight_files.empty()) {
+  if (blueprint.weight_files.empty() || blueprint.config.execution.quantize > 0) {
     return {};
   }
   return [&blueprint, device, stamp = stamp_of(blueprint.weight_files)] {
@@ -197,11 +244,6 @@ bool has_room(int32_t device, int64_t bytes) {
   void* block = rd::host().charge(device, bytes);
   rd::host().deallocate(device, block);
   return block != nullptr;
-}
-
-std::string in_mib_or_gib(int64_t bytes) {
-  const double mib = static_cast<double>(bytes) / (1 << 20);
-  return mib < 1024 ? fmt::format("{:.1f} MiB", mib) : fmt::format("{:.1f} GiB", mib / 1024);
 }
 
 }  // namespace vlm

@@ -27,6 +27,15 @@ inline std::string up_name(const std::string& layer) {
   return layer + ".lora_B.weight";
 }
 
+/// Among the weights, a quantised matrix has its codes under its own name, and its scales under
+/// this.
+inline std::string scales_name(const std::string& weight) {
+  return weight + ".scales";
+}
+
+/// The weight of this name, as a matrix if it is one.
+Matrix matrix_in(const Tensors& weights, const std::string& name);
+
 /// Low-rank adapters for some of a network's layers.
 struct Lora {
   int64_t rank = 1;
@@ -47,7 +56,8 @@ Network make_network(const ModelConfig& config, const Tensors& weights, const Lo
 Tensors starting_weights(const Blueprint& blueprint, uint64_t seed, int32_t device);
 
 /// Reads the checkpoint's weights again, and fails if its files have changed since this call. Empty
-/// for random weights. `blueprint` must outlive it.
+/// for random weights, and for quantised ones, which are quicker to keep than to make. `blueprint`
+/// must outlive it.
 std::function<Tensors()> weights_reader(const Blueprint& blueprint, int32_t device);
 
 at::Tensor random_weight(
@@ -60,8 +70,5 @@ int64_t count_elements(const Tensors& tensors);
 
 /// Whether the device's budget has this much left.
 bool has_room(int32_t device, int64_t bytes);
-
-/// For messages.
-std::string in_mib_or_gib(int64_t bytes);
 
 }  // namespace vlm

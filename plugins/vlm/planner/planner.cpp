@@ -4,22 +4,23 @@
 #include "checkpoint/checkpoint.hpp"
 #include "checkpoint/fitting.hpp"
 #include "checkpoint/json.hpp"
-#include "planner/activations.hpp"
-#include "planner/parameters.hpp"
+#include "memory/activations.hpp"
+#include "memory/parameters.hpp"
 
 namespace vlm {
 namespace {
 
 constexpr double patience_seconds = 3;
 
-ModelConfig planned_config(const rd::Record& options) {
+ModelConfig planned_config(const rd::Setup& setup) {
+  const rd::Record& options = setup.options;
   if (starts_from_scratch(options)) {
-    return scratch_config(options);
+    return scratch_config(setup);
   }
   const std::string& name = options["checkpoint"].text();
   try {
     Checkpoint checkpoint(name, options["revision"].text(), "config.json", patience_seconds);
-    return fitted(checkpoint.config(), options);
+    return fitted(checkpoint.config(), setup);
   } catch (const rd::Error& error) {
     throw rd::Error(error.status(), "cannot use " + name + ": " + error.what(), "checkpoint");
   }
@@ -39,8 +40,9 @@ int64_t planned_rank(const rd::Record& options) {
 
 class Planner final : public rd::Component {
  public:
-  explicit Planner(const rd::Setup& setup) : options_(setup.options) {
-    const ModelConfig config = planned_config(options_);
+  explicit Planner(const rd::Setup& setup)
+      : options_(setup.options), memory_(static_cast<int64_t>(setup.memory)) {
+    const ModelConfig config = planned_config(setup);
     const int64_t rank = planned_rank(options_);
     const rd::Value& targets = options_["lora"]["targets"];
     parameters_ = count_parameters(config);
@@ -50,9 +52,7 @@ class Planner final : public rd::Component {
         rank > 0 ? count_adapter_parameters(
                        config.decoder, rank, targets.is_null() ? rd::List() : targets.list())
                  : parameters_,
-        options_["sampling_batch"].number(),
-        options_["sampling_batch_tokens"].number(),
-        static_cast<double>(training_batch_tokens(config, options_))};
+        batch_sizes(config, options_, setup.memory)};
   }
 
   void call(rd::Call& call) override {
@@ -72,17 +72,18 @@ class Planner final : public rd::Component {
           {"training_state", training_state(item.input["reference"].boolean())},
           {"working", static_cast<int64_t>(working)},
           {"least_working", training ? 4 * subject_.trained : 0},  // A backward pass's gradients.
-          {"advice", advice(training)}};
+          {"advice", advice(training)},
+          {"refusal", training && is_frozen() ? quantize_needs_lora : ""}};
     });
   }
 
  private:
   bool has_lora() const { return subject_.lora_rank > 0; }
-  bool in_bf16() const { return subject_.config.execution.bf16; }
+  bool is_frozen() const { return !has_lora() && subject_.config.execution.quantize > 0; }
 
   /// Trained weights are fp32. Training them all leaves none to serve as the base but a copy.
   int64_t weights(bool trained, bool with_base) const {
-    const int64_t as_loaded = parameters_ * (in_bf16() ? 2 : 4);
+    const int64_t as_loaded = weight_bytes(subject_.config);
     if (has_lora()) {
       const int64_t adapters =
           options_["adapter"].is_null() ? 1 : 2;  // One stays as it was loaded.
@@ -98,17 +99,26 @@ class Planner final : public rd::Component {
 
   std::string advice(bool training) const {
     std::string text = "give the model";
-    text += in_bf16() || (training && !has_lora()) ? "" : R"( dtype = "bf16",)";
+    if (training && !has_lora()) {
+      text += " lora = { rank = 16, alpha = 32 },";
+    }
+    // Frozen weights must leave room for an adapter's training, and for a little work.
+    const int64_t adapter =
+        has_lora() ? subject_.trained : count_adapter_parameters(subject_.config.decoder, 16, {});
+    const int64_t room = (memory_ - (training ? 20 * adapter : 0)) / 20 * 19;
+    if (weight_bytes(subject_.config) > room) {
+      text += ways_to_fit(subject_.config, room);
+    }
     if (!training) {
       return text + " a lower sampling_batch or a smaller checkpoint";
     }
-    text += has_lora() ? "" : " lora = { rank = 16, alpha = 32 },";
     text +=
         subject_.config.execution.gradient_checkpointing ? "" : " gradient_checkpointing = true,";
     return text + " a lower training_batch_tokens or a smaller checkpoint";
   }
 
   rd::Record options_;
+  int64_t memory_;
   int64_t parameters_;
   Subject subject_{};
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sampling/draw.hpp"
 #include "schema/token_filter.hpp"
+#include "text/tokenizer.hpp"
 
 namespace vlm {
 
@@ -11,16 +11,15 @@ class Constraint {
   /// Throws RD_BAD_INPUT for a schema that is not supported, or that the vocabulary cannot spell.
   Constraint(const std::string& schema, TokenFilter& filter, Token end_token);
 
-  /// As `draw`, among the tokens that the schema allows next. `room` is how many more the reply may
-  /// have. When that runs short, an open string is closed. Every other value is left to the model,
-  /// so that no verdict or score is made up.
-  Token next(std::span<const float> logp, const Sampling& sampling, double uniform, int64_t room);
+  /// For each token, whether it may come next; one always may. `room` is how many more the reply
+  /// may have. When that runs short, an open string is closed. Every other value is left to the
+  /// model, so that no verdict or score is made up.
+  std::vector<bool> allowed(int64_t room) const;
+
+  void accept(Token token) { state_.accept(filter_->bytes(token)); }
 
  private:
   bool in_free_text() const;
-
-  /// `logp` over the allowed tokens alone. Empty if there are none.
-  std::vector<float> restricted(std::span<const float> logp, bool allow_spaces) const;
 
   Schema::State state_;
   TokenFilter* filter_;

@@ -7,7 +7,13 @@ namespace vlm {
 
 class Model;
 
-/// Writes a reply for each row of the batch, and emits it as soon as it ends.
-void sample(Model& model, const Batch& batch, const Sampling& sampling, rd::Call& call);
+/// Writes a reply for each row, and emits it as soon as it ends. Rows start in order, as earlier
+/// ones make room.
+void sample(
+    Model& model,
+    std::span<Group> groups,
+    const Sampling& sampling,
+    const BatchSizes& sizes,
+    rd::Call& call);
 
 }  // namespace vlm

@@ -10,8 +10,9 @@ namespace {
 /// A batch on a tree. A step is one token of one reply; steps are numbered in the batch's order.
 class Layout {
  public:
-  Layout(const Batch& batch, double temperature) {
-    for (const Group& group : batch) {
+  Layout(const MicroBatch& batch, double temperature, int64_t logit_rows)
+      : logit_rows_(logit_rows) {
+    for (const GroupPart& group : batch) {
       const Node prompt_end = prompts_.add(group.prompt);
       for (const Row& row : group.rows) {
         Node node = prompt_end;
@@ -22,8 +23,6 @@ class Layout {
       }
     }
   }
-
-  size_t steps() const { return steps_; }
 
   /// The decoder's output for each distinct distribution that a step was drawn from.
   at::Tensor states(Model& model, const Network& network) const {
@@ -37,8 +36,8 @@ class Layout {
   void score(Model& model, const Network& network, const at::Tensor& states, Visit visit) const {
     const at::Device device = states.device();
     const at::Tensor temperatures = to_tensor(temperatures_, device).unsqueeze(1);
-    for (int64_t first = 0; first < states.size(0); first += model.logit_rows()) {
-      const int64_t end = std::min(first + model.logit_rows(), states.size(0));
+    for (int64_t first = 0; first < states.size(0); first += logit_rows_) {
+      const int64_t end = std::min(first + logit_rows_, states.size(0));
       std::vector<int64_t> steps;
       std::vector<int64_t> cells;
       for (int64_t row = first; row < end; ++row) {
@@ -49,7 +48,7 @@ class Layout {
       }
       const at::Tensor part = states.detach().slice(0, first, end).requires_grad_();
       const at::Tensor table =
-          model.log_probabilities(network, part, temperatures.slice(0, first, end));
+          model.tempered_logits(network, part, temperatures.slice(0, first, end)).log_softmax(1);
       const at::Tensor logp = table.flatten().index_select(0, to_tensor(cells, device));
       visit(part, to_tensor(steps), logp);
     }
@@ -71,6 +70,7 @@ class Layout {
     choices_[row->second].push_back({steps_++, token});
   }
 
+  int64_t logit_rows_;
   PromptBatch prompts_;
   int64_t steps_ = 0;
   std::map<std::pair<Node, float>, size_t> rows_;
@@ -84,11 +84,14 @@ class Layout {
 std::vector<float> log_probabilities(
     Model& model, const Network& network, const Layout& layout, const at::Tensor& states) {
   const at::NoGradGuard no_grad;
-  const at::Tensor all = at::empty(static_cast<int64_t>(layout.steps()));
+  std::vector<at::Tensor> order;
+  std::vector<at::Tensor> parts;
   const auto keep = [&](const at::Tensor&, const at::Tensor& steps, const at::Tensor& logp) {
-    all.index_copy_(0, steps, logp.cpu());
+    order.push_back(steps);
+    parts.push_back(logp);
   };
   layout.score(model, network, states, keep);
+  const at::Tensor all = at::cat(parts).cpu().index_select(0, at::cat(order).argsort());
   return {all.const_data_ptr<float>(), all.const_data_ptr<float>() + all.numel()};
 }
 
@@ -101,7 +104,7 @@ std::vector<float> reference_log_probabilities(Model& model, const Layout& layou
 /// The loss's derivative by each step's logp, both directly and through its KL. `reference` is
 /// empty without KL.
 std::vector<float> weigh(
-    const Batch& batch,
+    const MicroBatch& batch,
     const rd::Objective& objective,
     const std::vector<float>& logp,
     const std::vector<float>& reference) {
@@ -113,7 +116,7 @@ std::vector<float> weigh(
   std::vector<float> weights(logp.size());
   std::vector<float> kl_weights(kl.size());
   size_t first = 0;
-  for (const Group& group : batch) {
+  for (const GroupPart& group : batch) {
     for (const Row& row : group.rows) {
       const auto of_row = [&](auto& steps) {
         return steps.empty() ? std::span(steps) : std::span(steps).subspan(first, row.reply.size());
@@ -132,7 +135,7 @@ void back_propagate(
     Model& model, const Layout& layout, const at::Tensor& states, const at::Tensor& weights) {
   std::vector<at::Tensor> gradients;
   const auto visit = [&](const at::Tensor& part, const at::Tensor& steps, const at::Tensor& logp) {
-    logp.backward(weights.index_select(0, steps).to(logp.device()));
+    logp.backward(upload(weights.index_select(0, steps), logp.device()));
     gradients.push_back(part.grad());
   };
   layout.score(model, model.current(), states, visit);
@@ -142,9 +145,13 @@ void back_propagate(
 }  // namespace
 
 void train_on(
-    Model& model, const Batch& batch, double temperature, const rd::Objective& objective) {
+    Model& model,
+    const MicroBatch& batch,
+    double temperature,
+    int64_t logit_rows,
+    const rd::Objective& objective) {
   model.training().optimiser().widen();
-  const Layout layout(batch, temperature);
+  const Layout layout(batch, temperature, logit_rows);
   const std::vector<float> reference =
       objective.wants_kl() ? reference_log_probabilities(model, layout) : std::vector<float>();
   const at::Tensor states = layout.states(model, model.current());

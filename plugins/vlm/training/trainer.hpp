@@ -10,6 +10,11 @@ class Model;
 
 /// Scores the batch's replies, has the host weigh them, and adds their gradient to the model's.
 /// Rollouts are scored at `temperature`, and demonstrations at 1.
-void train_on(Model& model, const Batch& batch, double temperature, const rd::Objective& objective);
+void train_on(
+    Model& model,
+    const MicroBatch& batch,
+    double temperature,
+    int64_t logit_rows,
+    const rd::Objective& objective);
 
 }  // namespace vlm

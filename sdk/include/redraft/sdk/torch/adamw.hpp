@@ -1,13 +1,17 @@
 #pragma once
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_norm.h>
+#include <ATen/ops/_foreach_zero.h>
 #include <ATen/ops/_fused_adamw.h>
-#include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
 #include <redraft/policy.h>
 
 #include <cmath>
+#include <ranges>
 #include <redraft/sdk/torch/safetensors.hpp>
 
 namespace rd::torch {
@@ -63,10 +67,16 @@ class AdamW {
       drop_fresh_gradients();
       throw;
     }
+    std::vector<at::Tensor> sums;
+    std::vector<at::Tensor> fresh;
     for (const auto& [name, parameter] : parameters_) {
       if (parameter.grad().defined()) {
-        held.at(name).add_(parameter.grad());
+        sums.push_back(held.at(name));
+        fresh.push_back(parameter.grad());
       }
+    }
+    if (!sums.empty()) {
+      at::_foreach_add_(sums, fresh);
     }
     drop_fresh_gradients();
   }
@@ -80,9 +90,7 @@ class AdamW {
       const double clipping = limit > 0 && norm > limit ? limit / norm : 1;
       apply(update, update.gradient_scale * clipping);
     }
-    for (const auto& [name, gradient] : gradients_) {
-      gradient.zero_();
-    }
+    at::_foreach_zero_(listed(gradients_));
     return norm;
   }
 
@@ -104,6 +112,11 @@ class AdamW {
   }
 
  private:
+  static std::vector<at::Tensor> listed(const Tensors& tensors) {
+    const auto values = tensors | std::views::values;
+    return {values.begin(), values.end()};
+  }
+
   Tensors zeros(const std::string& prefix, at::Device device) const {
     Tensors tensors;
     for (const auto& [name, parameter] : parameters_) {
@@ -126,11 +139,11 @@ class AdamW {
   }
 
   double gradient_norm() {
-    double squares = 0;
-    for (const auto& [name, gradient] : gradients()) {
-      squares += std::pow(at::linalg_vector_norm(gradient).item<double>(), 2);
-    }
-    return std::sqrt(squares);
+    return at::stack(at::_foreach_norm(listed(gradients())))
+        .cpu()
+        .to(at::kDouble)
+        .norm()
+        .item<double>();
   }
 
   void apply(const rd_update& update, double gradient_scale) {
@@ -139,23 +152,19 @@ class AdamW {
     }
     const at::Tensor step = state_.at("step").add(1);
     const at::Tensor divisor = at::scalar_tensor(1 / gradient_scale, device());
-    std::vector<at::Tensor> parameters;
-    std::vector<at::Tensor> gradients;
     std::vector<at::Tensor> means;
     std::vector<at::Tensor> squares;
     for (const auto& [name, parameter] : parameters_) {
-      parameters.push_back(parameter);
-      gradients.push_back(gradients_.at(name));
       means.push_back(state_.at("exp_avg." + name));
       squares.push_back(state_.at("exp_avg_sq." + name));
     }
     at::_fused_adamw_(
-        parameters,
-        gradients,
+        listed(parameters_),
+        listed(gradients_),
         means,
         squares,
         /*max_exp_avg_sqs=*/{},
-        std::vector(parameters.size(), step),
+        std::vector(parameters_.size(), step),
         update.learning_rate,
         update.beta1,
         update.beta2,

@@ -15,6 +15,7 @@
 namespace rd::torch {
 
 using Tensors = std::map<std::string, at::Tensor>;
+using VisitTensor = std::function<void(const std::string& name, const at::Tensor& stored)>;
 
 namespace detail {
 
@@ -28,12 +29,12 @@ inline at::ScalarType scalar_type(const std::string& name) {
 }
 
 /// `data` is where the tensors start in the file, and `size` how many bytes follow.
-inline at::Tensor read_tensor(
+inline at::Tensor map_tensor(
     const MappableFile& file,
     const nlohmann::json& entry,
     uint64_t data,
     uint64_t size,
-    at::TensorOptions options) {
+    bool header_only) {
   const at::ScalarType type = scalar_type(entry.at("dtype"));
   const std::vector<int64_t> shape = entry.at("shape");
   const uint64_t begin = entry.at("data_offsets").at(0);
@@ -50,20 +51,18 @@ inline at::Tensor read_tensor(
   if (bytes != end - begin) {
     throw bad_input("a tensor's shape does not match its size");
   }
-  at::Tensor tensor = at::empty(shape, options);
-  if (options.device().is_meta()) {
-    return tensor;
+  if (header_only) {
+    return at::empty(shape, at::device(at::kMeta).dtype(type));
   }
-  // The mapping is let go at once, as the user's file may be written to while the tensor lives.
   at::Tensor stored = file.map(data + begin, bytes, /*charged=*/false);
   if ((data + begin) % c10::elementSize(type) != 0) {
     stored = stored.clone();
   }
-  return tensor.copy_(stored.view(type).view(shape));
+  return stored.view(type).view(shape);
 }
 
-inline Tensors read_tensors(
-    const std::filesystem::path& path, at::TensorOptions options, const std::string& left_out) {
+inline void visit_tensors(
+    const std::filesystem::path& path, bool header_only, const VisitTensor& visit) {
   std::ifstream file(path, std::ios::binary);
   uint64_t header_size = 0;
   if (!file.read(reinterpret_cast<char*>(&header_size), sizeof(header_size))) {
@@ -79,33 +78,45 @@ inline Tensors read_tensors(
   const nlohmann::json::object_t header = nlohmann::json::parse(text);
 
   const MappableFile mappable(path, O_RDONLY);
-  Tensors tensors;
   for (const auto& [name, entry] : header) {
     throw_if_cancelled();
-    if (name != "__metadata__" && name != left_out) {
-      tensors[name] = read_tensor(
-          mappable, entry, sizeof(header_size) + header_size, rest - header_size, options);
+    if (name != "__metadata__") {
+      const uint64_t data = sizeof(header_size) + header_size;
+      visit(name, map_tensor(mappable, entry, data, rest - header_size, header_only));
     }
   }
-  return tensors;
 }
 
 }  // namespace detail
 
-/// Every tensor in the file but the one `left_out`, in the type and on the device of `options`. The
-/// meta device gives their shapes from the header alone. A damaged file is RD_BAD_INPUT.
-inline Tensors read_safetensors(
-    const std::filesystem::path& path,
-    at::TensorOptions options = at::kFloat,
-    const std::string& left_out = "") {
+/// Shows `visit` each tensor as it is stored, in a mapping of the file. It must copy what it keeps,
+/// as the user may write to the file later. With `header_only` the tensors are on the meta device.
+/// A damaged file is RD_BAD_INPUT.
+inline void visit_safetensors(
+    const std::filesystem::path& path, bool header_only, const VisitTensor& visit) {
   const std::string context = "cannot read " + path.string() + " as safetensors: ";
   try {
-    return detail::read_tensors(path, options, left_out);
+    detail::visit_tensors(path, header_only, visit);
   } catch (const Error& error) {
     throw Error(error.status(), context + error.what());
   } catch (const nlohmann::json::exception& error) {
     throw bad_input(context + "its header is damaged (" + error.what() + ")");
   }
+}
+
+/// Every tensor in the file, in the type and on the device of `options`. The meta device gives
+/// their shapes from the header alone.
+inline Tensors read_safetensors(
+    const std::filesystem::path& path, at::TensorOptions options = at::kFloat) {
+  Tensors tensors;
+  const auto keep = [&](const std::string& name, const at::Tensor& stored) {
+    tensors[name] = at::empty(stored.sizes(), options);
+    if (!stored.is_meta()) {
+      tensors[name].copy_(stored);
+    }
+  };
+  visit_safetensors(path, options.device().is_meta(), keep);
+  return tensors;
 }
 
 /// Stores the tensors as `type`, which is fp32 or bf16. With `change`, it stores what that makes of

@@ -9,6 +9,16 @@ namespace vlm {
 
 int64_t count_parameters(const ModelConfig& config);
 
+/// Of all the weights, as they are loaded.
+int64_t weight_bytes(const ModelConfig& config);
+
+/// The mildest options that would bring those within `room`, between a blank and a comma; or
+/// nothing.
+std::string ways_to_fit(const ModelConfig& config, int64_t room);
+
+/// For messages.
+std::string in_mib_or_gib(int64_t bytes);
+
 /// Of adapters of this rank on the decoder's layers called `targets`, or with none on all.
 int64_t count_adapter_parameters(
     const DecoderConfig& decoder, int64_t rank, const rd::List& targets);

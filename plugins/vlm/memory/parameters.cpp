@@ -1,4 +1,6 @@
-#include "planner/parameters.hpp"
+#include "memory/parameters.hpp"
+
+#include <fmt/format.h>
 
 #include <map>
 
@@ -27,16 +29,25 @@ int64_t biased(int64_t inputs, int64_t outputs) {
   return (inputs + 1) * outputs;
 }
 
-int64_t in_decoder(const DecoderConfig& decoder) {
-  int64_t in_layer = 2 * decoder.width + (decoder.head_norms ? 2 * decoder.head_size : 0);
+int64_t in_layer_matrices(const DecoderConfig& decoder) {
+  int64_t in_layer = 0;
   for (const auto& [name, matrix] : matrices_of(decoder)) {
     in_layer += matrix.inputs * matrix.outputs;
   }
+  return decoder.layers * in_layer;
+}
+
+int64_t in_tables(const DecoderConfig& decoder) {
+  return (decoder.tied_embeddings ? 1 : 2) * decoder.vocabulary * decoder.width;
+}
+
+int64_t in_decoder(const DecoderConfig& decoder) {
+  int64_t in_layer = 2 * decoder.width + (decoder.head_norms ? 2 * decoder.head_size : 0);
   if (decoder.biases) {
     in_layer += (decoder.heads + 2 * decoder.key_value_heads) * decoder.head_size;
   }
-  const int64_t tables = decoder.tied_embeddings ? 1 : 2;
-  return decoder.layers * in_layer + (tables * decoder.vocabulary + 1) * decoder.width;
+  return decoder.layers * in_layer + decoder.width + in_layer_matrices(decoder) +
+         in_tables(decoder);
 }
 
 int64_t in_siglip(const SiglipConfig& tower, int64_t outputs) {
@@ -79,6 +90,45 @@ int64_t count_parameters(const ModelConfig& config) {
     count += in_qwen(*tower, config.decoder.width);
   }
   return count;
+}
+
+int64_t weight_bytes(const ModelConfig& config) {
+  const auto bytes = [&](int64_t count, bool is_table) {
+    const int64_t scales = config.execution.quantize > 0 ? 2 * count / quantization_group : 0;
+    return count * config.matrix_bits(is_table) / 8 + scales;
+  };
+  const int64_t layers = in_layer_matrices(config.decoder);
+  const int64_t tables = in_tables(config.decoder);
+  const int64_t others = count_parameters(config) - layers - tables;
+  return bytes(layers, false) + bytes(tables, true) + others * (config.execution.bf16 ? 2 : 4);
+}
+
+std::string ways_to_fit(const ModelConfig& config, int64_t room) {
+  const Execution& now = config.execution;
+  ModelConfig smaller = config;
+  smaller.execution.bf16 = true;
+  for (const int bits : {0, 8, 4}) {
+    smaller.execution.quantize = bits;
+    const int64_t bytes = weight_bytes(smaller);
+    if (bytes <= room && bytes < weight_bytes(config) &&
+        (bits == 0 || can_quantize(config.decoder))) {
+      const std::string dtype = now.bf16 ? "" : R"( dtype = "bf16")";
+      const std::string quantize =
+          bits == now.quantize ? "" : fmt::format(R"( quantize = "int{}")", bits);
+      return fmt::format(
+          "{}{}{} ({} of weights),",
+          dtype,
+          dtype.empty() || quantize.empty() ? "" : " and",
+          quantize,
+          in_mib_or_gib(bytes));
+    }
+  }
+  return "";
+}
+
+std::string in_mib_or_gib(int64_t bytes) {
+  const double mib = static_cast<double>(bytes) / (1 << 20);
+  return mib < 1024 ? fmt::format("{:.1f} MiB", mib) : fmt::format("{:.1f} GiB", mib / 1024);
 }
 
 int64_t count_adapter_parameters(

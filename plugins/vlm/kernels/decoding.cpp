@@ -1,0 +1,183 @@
+#include "kernels/decoding.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/decoding.cpp"
+#include <hwy/foreach_target.h>
+// This must follow it.
+#include "kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace vlm::kernels::HWY_NAMESPACE {
+namespace {
+
+/// The queries of one row that share a key head. Keys go in blocks of one for each lane, and each
+/// block serves all those queries while it is in the processor's cache.
+template <class Number>
+class Task {
+ public:
+  explicit Task(const Decoding& decoding)
+      : decoding_(decoding),
+        size_(decoding.head_size),
+        sharing_(decoding.heads / decoding.key_heads),
+        to_value_(decoding.key_heads * size_) {}
+
+  void run(int64_t row, int64_t key_head) {
+    find_keys(decoding_.contexts[row], key_head);
+    const int64_t offset = (row * decoding_.heads + key_head * sharing_) * size_;
+    const float* queries = decoding_.queries + offset;
+    float* results = decoding_.result + offset;
+    const auto padded = std::ssize(keys_);
+    shares_.resize(sharing_ * padded);
+    for (int64_t first = 0; first < padded; first += lanes) {
+      prefetch(first);
+      for (int64_t head = 0; head < sharing_; ++head) {
+        hn::StoreU(
+            products(queries + head * size_, first), floats, &shares_[head * padded + first]);
+      }
+    }
+    for (int64_t head = 0; head < sharing_; ++head) {
+      softmax(std::span(shares_).subspan(head * padded, padded));
+    }
+    std::fill_n(results, sharing_ * size_, 0);
+    for (int64_t first = 0; first < padded; first += lanes) {
+      for (int64_t head = 0; head < sharing_; ++head) {
+        add_values(&shares_[head * padded + first], first, results + head * size_);
+      }
+    }
+  }
+
+ private:
+  void find_keys(const Context& context, int64_t key_head) {
+    const Number* head = static_cast<const Number*>(decoding_.cache) + key_head * size_;
+    count_ = context.prompt.size + context.reply.size;
+    keys_.resize(hwy::RoundUpTo(count_, lanes));
+    auto key = keys_.begin();
+    for (const Span& span : {context.prompt, context.reply}) {
+      for (int64_t slot = span.start; slot < span.end(); ++slot) {
+        *key++ = head + slot * 2 * to_value_;
+      }
+    }
+    std::fill(key, keys_.end(), keys_.front());
+  }
+
+  /// One head's keys lie too far apart for the processor to foresee.
+  HWY_INLINE void prefetch(int64_t first) const {
+    constexpr int64_t in_cache_line = 64 / sizeof(Number);
+    for (int64_t key = first; key < first + lanes; ++key) {
+      const Number* later = keys_[std::min(key + lanes, count_ - 1)];
+      for (int64_t part = 0; part < size_; part += in_cache_line) {
+        __builtin_prefetch(later + part, 0, 2);
+        __builtin_prefetch(keys_[key] + to_value_ + part, 0, 2);
+      }
+    }
+  }
+
+  template <class Visit>
+  HWY_INLINE void for_each_vector(Visit visit) const {
+    int64_t part = 0;
+    for (; part + lanes <= size_; part += lanes) {
+      visit(part, lanes);
+    }
+    if (part < size_) {
+      visit(part, size_ - part);
+    }
+  }
+
+  HWY_INLINE Vector products(const float* query, int64_t first) const {
+    std::array<Vector, lanes> sums;
+    HWY_UNROLL(16)
+    for (Vector& sum : sums) {
+      sum = hn::Zero(floats);
+    }
+    for_each_vector([&](int64_t part, int64_t count) __attribute__((always_inline)) {
+      const Vector loaded = load(query + part, count);
+      HWY_UNROLL(16)
+      for (int64_t i = 0; i < lanes; ++i) {
+        sums[i] = hn::MulAdd(loaded, load(keys_[first + i] + part, count), sums[i]);
+      }
+    });
+    return sum_each(sums);
+  }
+
+  void softmax(std::span<float> shares) const {
+    std::ranges::fill(shares.subspan(count_), -INFINITY);
+    Vector highest = load(shares.data());
+    for (size_t first = lanes; first < shares.size(); first += lanes) {
+      highest = hn::Max(highest, load(&shares[first]));
+    }
+    highest = hn::MaxOfLanes(floats, highest);
+    const Vector scale = hn::Set(floats, 1 / std::sqrt(static_cast<float>(size_)));
+    Vector total = hn::Zero(floats);
+    for (size_t first = 0; first < shares.size(); first += lanes) {
+      const Vector share = exp_or_zero(hn::Mul(hn::Sub(load(&shares[first]), highest), scale));
+      total = hn::Add(total, share);
+      hn::StoreU(share, floats, &shares[first]);
+    }
+    const Vector inverse = hn::Div(hn::Set(floats, 1), hn::SumOfLanes(floats, total));
+    for (size_t first = 0; first < shares.size(); first += lanes) {
+      hn::StoreU(hn::Mul(load(&shares[first]), inverse), floats, &shares[first]);
+    }
+  }
+
+  HWY_INLINE void add_values(const float* shares, int64_t first, float* result) const {
+    for_each_vector([&](int64_t part, int64_t count) __attribute__((always_inline)) {
+      Vector sum = hn::Zero(floats);
+      HWY_UNROLL(16)
+      for (int64_t i = 0; i < lanes; ++i) {
+        const Vector value = load(keys_[first + i] + to_value_ + part, count);
+        sum = hn::MulAdd(hn::Set(floats, shares[i]), value, sum);
+      }
+      sum = hn::Add(sum, load(result + part, count));
+      if (count == lanes) {
+        hn::StoreU(sum, floats, result + part);
+      } else {
+        hn::StoreN(sum, floats, result + part, count);
+      }
+    });
+  }
+
+  const Decoding& decoding_;
+  int64_t size_;
+  int64_t sharing_;
+  int64_t to_value_;  // From a key.
+
+  int64_t count_ = 0;
+  std::vector<const Number*> keys_;  // Filled up to whole blocks with one that gets no share.
+  std::vector<float> shares_;        // [sharing, keys]
+};
+
+template <class Number>
+void run_tasks(const Decoding& decoding, int64_t begin, int64_t end) {
+  Task<Number> task(decoding);
+  for (int64_t index = begin; index < end; ++index) {
+    task.run(index / decoding.key_heads, index % decoding.key_heads);
+  }
+}
+
+void decode(const Decoding& decoding, int64_t begin, int64_t end) {
+  if (decoding.bf16_cache) {
+    run_tasks<hwy::bfloat16_t>(decoding, begin, end);
+  } else {
+    run_tasks<float>(decoding, begin, end);
+  }
+}
+
+}  // namespace
+}  // namespace vlm::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace vlm::kernels {
+
+HWY_EXPORT(decode);
+
+void attend_to_cache(const Decoding& decoding, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(decode)(decoding, begin, end);
+}
+
+}  // namespace vlm::kernels
+#endif

@@ -1,0 +1,57 @@
+#include "memory/batch_sizes.hpp"
+
+#include <algorithm>
+
+#include "memory/activations.hpp"
+#include "memory/parameters.hpp"
+
+namespace vlm {
+namespace {
+
+constexpr double gibibyte = 1 << 30;
+
+/// What is left beside the weights and, if it fits at all, training's state and gradients.
+double room_in(double memory, const ModelConfig& config, const rd::Record& options) {
+  const auto weights = static_cast<double>(weight_bytes(config));
+  // An `adapter` has yet to be read, and is taken to be of a usual rank.
+  const int64_t rank = options["lora"].is_null() ? 16 : options["lora"]["rank"].integer();
+  const bool trains_all = options["lora"].is_null() && options["adapter"].is_null();
+  const double training =
+      trains_all
+          ? 20 * static_cast<double>(count_parameters(config))
+          : weights + 20 * static_cast<double>(count_adapter_parameters(config.decoder, rank, {}));
+  return std::max(memory - (training <= memory ? training : weights), 0.0);
+}
+
+int64_t how_many(double bytes, double each, double least, double most) {
+  return static_cast<int64_t>(std::clamp(bytes / each, least, most));
+}
+
+}  // namespace
+
+// Larger batches soon stop paying on a CPU, so there the shares have low ceilings.
+BatchSizes batch_sizes(const ModelConfig& config, const rd::Record& options, size_t memory) {
+  const double room = room_in(static_cast<double>(memory), config, options);
+  const bool on_cpu = config.execution.on_cpu;
+  const TokenBytes token(config);
+  const auto given_or = [&](const char* option, int64_t fallback) {
+    return options[option].is_null() ? fallback : options[option].integer();
+  };
+  const int64_t logits = how_many(room / 8, bytes_for_a_logit, 1 << 23, on_cpu ? 1 << 23 : 1 << 28);
+  const int64_t training = how_many(room / 2, token.kept(), 256, 32768);
+  const int64_t packed = on_cpu ? how_many(gibibyte, token.kept(), 256, 4096) : 16384;
+  const double cache = on_cpu ? std::min(room / 2, 2 * gibibyte) : room / 2;
+  return {
+      .sampling_rows = options["sampling_batch"].integer(),
+      .prefill_tokens = std::min(
+          options["sampling_batch_tokens"].integer(),
+          how_many(room / 4, token.passing(), 256, 1 << 30)),
+      .kv_cache_tokens = how_many(cache, token.cached(), 1, 1 << 30),
+      .logit_rows = std::max<int64_t>(logits / config.decoder.vocabulary, 1),
+      .training_tokens = given_or("training_batch_tokens", training),
+      .packed_tokens = given_or("training_batch_tokens", std::min(packed, training)),
+      .feature_cache_bytes = given_or("feature_cache_mib", static_cast<int64_t>(room / 16) >> 20)
+                             << 20};
+}
+
+}  // namespace vlm

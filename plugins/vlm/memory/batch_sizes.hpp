@@ -1,0 +1,25 @@
+// How much a model takes on at once. The planner and the plugin both ask here.
+#pragma once
+
+#include <redraft/cxx/value.hpp>
+
+#include "model/config.hpp"
+
+namespace vlm {
+
+/// A prompt counts once for its group, as does a start that the group's replies share.
+struct BatchSizes {
+  int64_t sampling_rows;
+  int64_t prefill_tokens;
+  int64_t kv_cache_tokens;
+  int64_t logit_rows;
+  int64_t training_tokens;  ///< A group whose replies pass this is split.
+  int64_t packed_tokens;    ///< Further groups join a micro-batch up to this.
+  int64_t feature_cache_bytes;
+};
+
+/// Those that the options leave open are shares of what the weights and the training state leave of
+/// `memory`, which is rd_setup's.
+BatchSizes batch_sizes(const ModelConfig& config, const rd::Record& options, size_t memory);
+
+}  // namespace vlm

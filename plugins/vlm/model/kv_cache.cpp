@@ -1,0 +1,57 @@
+#include "model/kv_cache.hpp"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/stack.h>
+
+#include "model/layers.hpp"
+
+namespace vlm {
+
+KvCache::KvCache(const ModelConfig& config, int64_t slots, at::Device device)
+    : pool_(
+          at::empty(
+              {config.decoder.layers,
+               slots,
+               2,
+               config.decoder.key_value_heads,
+               config.decoder.head_size},
+              at::device(device).dtype(scalar_type(config.execution)))),
+      layers_(pool_.unbind()),
+      free_{{0, slots}} {}
+
+std::optional<Span> KvCache::reserve(int64_t size) {
+  const auto gap =
+      std::ranges::find_if(free_, [=](const auto& it) { return it.second - it.first >= size; });
+  if (gap == free_.end()) {
+    return std::nullopt;
+  }
+  const auto [start, end] = *gap;
+  free_.erase(gap);
+  if (start + size < end) {
+    free_[start + size] = end;
+  }
+  return Span{start, size};
+}
+
+void KvCache::release(Span span) {
+  const auto after = free_.extract(span.end());
+  const auto gap = free_.emplace(span.start, after ? after.mapped() : span.end()).first;
+  if (gap != free_.begin() && std::prev(gap)->second == span.start) {
+    std::prev(gap)->second = gap->second;
+    free_.erase(gap);
+  }
+}
+
+// One write into a contiguous tensor: CUDA's deterministic kernel would copy a strided one whole.
+void KvCache::write(
+    size_t index, const at::Tensor& slots, const at::Tensor& keys, const at::Tensor& values) const {
+  layers_[index].index_copy_(0, slots, like(at::stack({keys, values}, 1), pool_));
+}
+
+void KvCache::copy(Span from, int64_t to) const {
+  if (from.size > 0) {
+    pool_.narrow(1, to, from.size).copy_(pool_.narrow(1, from.start, from.size));
+  }
+}
+
+}  // namespace vlm
