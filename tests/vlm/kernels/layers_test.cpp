@@ -4,10 +4,11 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/rms_norm.h>
+#include <ATen/ops/tensor.h>
+#include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include "kernels/rows.hpp"
 #include "model/fused.hpp"
 #include "targets.hpp"
 
@@ -72,10 +73,10 @@ TEST_CASE("A linear layer on few rows equals LibTorch's, with any bias and adapt
     const auto make = biased ? vlm::Linear::biased : vlm::Linear::plain;
     const int64_t rank = *rc::gen::element(0, 3, 16);
     const vlm::Linear layer = make(random.weights(rank), "", inputs, up_to(200));
-    const at::Tensor x = random({up_to(32), inputs}).to(either_type());
+    const at::Tensor x = random({up_to(64), inputs}).to(either_type());
     const at::Tensor plain = layer(x);
     const c10::InferenceMode without_autograd;
-    RC_ASSERT(vlm::fused::suits_linear(x));
+    RC_ASSERT(vlm::fused::suits_linear(x.size(0), x.device()));
     require_close(layer(x), plain, x.scalar_type());
   });
 }
@@ -102,20 +103,51 @@ TEST_CASE("The fused norm and rotation equal LibTorch's, and so do their gradien
   });
 }
 
-TEST_CASE("A quantile is where LibTorch's running sum passes it") {
+TEST_CASE("A group's largest weight gets the lowest code, and the others the nearest") {
+  const EachTarget target;
+  const at::Tensor weights = at::zeros({2, 32});
+  weights[0].narrow(0, 14, 5).copy_(at::tensor({4.0F, -3.9F, 1.2F, -0.2F, 0.3F}));
+  const auto rounded = [&](int bits) {
+    const at::Tensor dense = vlm::Matrix::quantized(weights, bits, at::kCPU).dense(at::kFloat);
+    CHECK(
+        dense.count_nonzero().item<int64_t>() ==
+        dense[0].narrow(0, 14, 5).count_nonzero().item<int64_t>());
+    const float* first = dense.const_data_ptr<float>() + 14;
+    return std::vector(first, first + 5);
+  };
+  CHECK(rounded(4) == std::vector{4.0F, -3.5F, 1.0F, 0.0F, 0.5F});  // In steps of 4 / 8.
+  CHECK(rounded(8) == std::vector{4.0F, -125.0F / 32, 38.0F / 32, -6.0F / 32, 10.0F / 32});
+}
+
+TEST_CASE("A quantised or bf16 matrix multiplies as the weights that it stands for") {
   const EachTarget target;
   CHECK_PROPERTY([](uint64_t seed) {
-    const int64_t size = up_to(100);
-    const at::Tensor logits = RandomTensors(seed)({size});
-    const at::Tensor logp =
-        logits.masked_fill(logits.lt(logits.median()), -INFINITY).log_softmax(0);
-    const std::span<const float> numbers(logp.const_data_ptr<float>(), size);
-    const at::Tensor middles = logp.exp().cumsum(0).sub(logp.exp(), 0.5);
-    for (int64_t i = 0; i < size; ++i) {
-      if (std::isfinite(numbers[i])) {
-        RC_ASSERT(vlm::kernels::find_quantile(numbers, middles[i].item<double>()) == i);
-      }
-    }
-    RC_ASSERT(vlm::kernels::find_quantile(numbers, 1.01) == size);
+    const RandomTensors random(seed);
+    const int bits = *rc::gen::element(4, 8, 16);
+    const at::Tensor weights = random({up_to(70), 32 * up_to(4)});
+    const vlm::Matrix matrix = bits == 16 ? vlm::Matrix{weights.to(at::kBFloat16)}
+                                          : vlm::Matrix::quantized(weights, bits, at::kCPU);
+    const double step = weights.abs().max().item<double>() / (1 << (std::min(bits, 8) - 1));
+    RC_ASSERT(matrix.dense(at::kFloat).sub(weights).abs().max().item<double>() <= 1.5 * step);
+    RC_ASSERT(matrix.dense(at::kBFloat16).equal(matrix.dense(at::kFloat).to(at::kBFloat16)));
+
+    const at::Tensor x = random({up_to(20), weights.size(1)}).to(either_type()).requires_grad_();
+    const at::Tensor expected = x.mm(matrix.dense(x.scalar_type()).t());
+    require_close_with_gradients(matrix.multiply(x), expected, {x});
+    const c10::InferenceMode without_autograd;
+    require_close(vlm::Linear(matrix)(x), expected, x.scalar_type());
   });
+}
+
+TEST_CASE("Large products, which go by blocks and through oneDNN, equal LibTorch's") {
+  const RandomTensors random(0);
+  const at::Tensor x = random({5, 1024}).requires_grad_();
+  const at::Tensor weights =
+      random({vlm::weights_in_block(true) / 1024 + 3, 1024}).requires_grad_();
+  const vlm::Matrix quantized = vlm::Matrix::quantized(weights.detach(), 4, at::kCPU);
+  require_close_with_gradients(vlm::Matrix{weights}.multiply(x), x.mm(weights.t()), {x, weights});
+  require_close_with_gradients(quantized.multiply(x), x.mm(quantized.dense(at::kFloat).t()), {x});
+  const at::Tensor last = weights.detach().narrow(0, -1, 1);
+  CHECK(quantized.dense(at::kFloat)[-1].equal(
+      vlm::Matrix::quantized(last, 4, at::kCPU).dense(at::kFloat)[0]));
 }
