@@ -58,6 +58,18 @@ def compare(ours, theirs, repeats=REPEATS):
     }
 
 
+def fastest(run, choices):
+    """The best of the choices, which are `run`'s options, and each with the `seconds` it took."""
+    choices = list(choices)
+    seconds = [run(**choice)["seconds"] for choice in choices]
+    trials = [choice | {"seconds": took} for choice, took in zip(choices, seconds, strict=True)]
+    return choices[seconds.index(min(seconds))], trials
+
+
+def worst(rows):
+    return {"ratio": min(row["ratio"] for row in rows.values()), "rows": rows}
+
+
 def publish(result):
     """Into the file that the command line names, and onto the screen."""
     text = json.dumps({"format": 1} | result, indent=2)

@@ -2,12 +2,12 @@
 
 import sys
 import timeit
-from functools import partial
 
 import torch
 import transformers
-from comparison import compare, publish
+from comparison import publish, worst
 from local.decoding import WORK, Decoding, described
+from local.work import SAMPLERS
 from safetensors.torch import load_file
 
 
@@ -26,17 +26,17 @@ def bytes_for_each_token(checkpoint):
 
 if __name__ == "__main__":
     decoding = Decoding()
-    files, greedy = decoding.files, decoding.greedy()
-    run = partial(files.run_peer, sys.executable, "generate_peer.py", greedy=greedy)
-    best = min(("dynamic", "static"), key=lambda cache: run(cache=cache)["seconds"])
-    result = compare(decoding.run, partial(run, cache=best)) | {"cache": best}
+    files, prompt = decoding.files, decoding.greedy["prompt_tokens"]
+    with files.peer(sys.executable, "generate_peer.py", prompt=prompt) as peer:
+        peer.do("sample", lengths=[WORK.new_tokens] * WORK.group, **SAMPLERS[0])  # To warm it up.
+        decoding.require_our_greedy_reply(peer)
+        rows = decoding.rows(peer, SAMPLERS)
     read = WORK.new_tokens * bytes_for_each_token(files.checkpoint)
-    reached, available = read / result["ours"]["seconds"]["median"], bandwidth()
+    reached, available = read / rows["fixed"]["ours"]["seconds"]["median"], bandwidth()
     publish(
         {
-            "peer": "transformers' generate",
+            **described("transformers' generate", worst(rows)),
             "versions": {"transformers": transformers.__version__, "torch": torch.__version__},
-            **described(result),
             "bandwidth": {"reached": reached, "measured": available, "share": reached / available},
         }
     )

@@ -5,5 +5,5 @@ from local.rl import against_trl
 from local.work import SMOLVLM, Work
 
 if __name__ == "__main__":
-    work = Work(SMOLVLM, picture_side=0, prompt_tokens=64, new_tokens=256)
-    publish(against_trl(work, micro_batch=2))
+    work = Work(SMOLVLM, picture_side=0, prompt_tokens=64, new_tokens=256, end_word=" with")
+    publish(against_trl(work, micro_batches=[1, 2, 4]))

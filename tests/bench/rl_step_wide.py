@@ -8,4 +8,4 @@ if __name__ == "__main__":
     work = Work(
         None, picture_side=96, prompt_tokens=0, new_tokens=16, prompts=12, group=32, steps=3
     )
-    publish(against_trl(work, micro_batch=32))
+    publish(against_trl(work, micro_batches=[8, 16, 32, 64]))

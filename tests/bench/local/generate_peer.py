@@ -1,31 +1,36 @@
-"""transformers' side of decoding: generate_peer.py TASK_FILE"""
+"""transformers' side of decoding."""
 
-import json
-import sys
 import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import torch
 import transformers
+from compiling import after_compiling, sampler_options
+from serving import serve, task
 
-task = SimpleNamespace(**json.loads(Path(sys.argv[1]).read_text()))
 model = transformers.AutoModelForCausalLM.from_pretrained(task.checkpoint, dtype="float32")
-prompt = torch.tensor([task.greedy["prompt_tokens"]])
+prompt = torch.tensor([task.prompt])
 
 
 @torch.inference_mode()
 def generate(length, **options):
-    options |= {"attention_mask": torch.ones_like(prompt), "cache_implementation": task.cache}
-    everything = model.generate(prompt, max_new_tokens=length, eos_token_id=[], **options)
-    return everything[:, prompt.numel() :]
+    options |= {"attention_mask": torch.ones_like(prompt), "eos_token_id": []}
+    return model.generate(prompt, max_new_tokens=length, **options)[:, prompt.numel() :]
 
 
-# This also warms it up.
-assert generate(len(task.greedy["tokens"]), do_sample=False).tolist() == [task.greedy["tokens"]]
+@after_compiling
+def sample(lengths, sampler):
+    """`generate` keeps a finished row in its batch, so only the longest one counts."""
+    options = {"do_sample": True, "top_k": 0, "num_return_sequences": len(lengths)}
+    options |= sampler_options(sampler, len(task.prompt) + task.new_tokens)
+    began = time.perf_counter()
+    replies = generate(max(lengths), **options)
+    seconds = time.perf_counter() - began
+    assert replies.shape == (len(lengths), max(lengths))
+    return {"seconds": seconds}
 
-began = time.perf_counter()
-replies = generate(task.new_tokens, do_sample=True, top_k=0, num_return_sequences=task.group)
-seconds = time.perf_counter() - began
-assert replies.shape == (task.group, task.new_tokens)
-print(json.dumps({"seconds": seconds}))
+
+def greedy(length):
+    return {"tokens": generate(length, do_sample=False)[0].tolist()}
+
+
+serve(sample, greedy)

@@ -1,55 +1,107 @@
-"""llama.cpp's side of decoding, through its C functions: llama_peer.py TASK_FILE"""
+"""llama.cpp's side, through its C functions."""
 
-import json
-import sys
+import contextlib
+import ctypes
+import functools
 import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import llama_cpp as llama
+import numpy as np
+from serving import serve, task
 
-task = SimpleNamespace(**json.loads(Path(sys.argv[1]).read_text()))
-prompt = task.greedy["prompt_tokens"]
-
+llama._logger.set_verbose(False)
 llama.llama_backend_init()
-model = llama.llama_model_load_from_file(task.gguf.encode(), llama.llama_model_default_params())
-options = llama.llama_context_default_params()
-options.n_ctx = len(prompt) + task.group * task.new_tokens
-options.n_seq_max = task.group
-options.n_threads = options.n_threads_batch = task.threads
-options.n_batch = options.n_ubatch = len(prompt)
-options.kv_unified = True  # The samples then share the prompt's keys.
-options.flash_attn_type = int(task.flash_attention)
-context = llama.llama_init_from_model(model, options)
-batch = llama.llama_batch_init(len(prompt), 0, task.group)
 
 
-def decode(rows):
-    """Each row is a token, its position, its sequences, and whether its logits are wanted."""
-    batch.n_tokens = len(rows)
-    for i, (token, position, sequences, wanted) in enumerate(rows):
-        batch.token[i], batch.pos[i], batch.logits[i] = token, position, wanted
-        batch.n_seq_id[i] = len(sequences)
-        for place, sequence in enumerate(sequences):
-            batch.seq_id[i][place] = sequence
-    assert llama.llama_decode(context, batch) == 0
+@functools.cache
+def model():
+    options = llama.llama_model_default_params()
+    assert options.use_extra_bufts  # It repacks quantised weights for the processor.
+    return llama.llama_model_load_from_file(task.gguf.encode(), options)
 
 
-def generate(sampler, samples, length):
-    llama.llama_memory_clear(llama.llama_get_memory(context), False)
-    decode([(token, i, range(samples), i + 1 == len(prompt)) for i, token in enumerate(prompt)])
-    replies = [[llama.llama_sampler_sample(sampler, context, -1)] for _ in range(samples)]
-    for position in range(len(prompt), len(prompt) + length - 1):
-        decode([(reply[-1], position, [i], True) for i, reply in enumerate(replies)])
-        for i, reply in enumerate(replies):
-            reply.append(llama.llama_sampler_sample(sampler, context, i))
-    return replies
+class Context(contextlib.AbstractContextManager):
+    def __init__(self, tokens, batch, sequences=1, flash_attention=False):
+        options = llama.llama_context_default_params()
+        options.n_ctx, options.n_seq_max = tokens, sequences
+        options.n_threads = options.n_threads_batch = task.threads
+        options.n_batch = options.n_ubatch = batch
+        options.kv_unified = True  # The samples then share the prompt's keys.
+        options.flash_attn_type = int(flash_attention)
+        self.context = llama.llama_init_from_model(model(), options)
+        self.batch = llama.llama_batch_init(batch, 0, sequences)
+
+    def __exit__(self, *_):
+        llama.llama_batch_free(self.batch)
+        llama.llama_free(self.context)
+
+    def decode(self, rows):
+        """Each row is a token, its position, its sequences, and whether its logits are wanted."""
+        batch = self.batch
+        batch.n_tokens = len(rows)
+        for i, (token, position, sequences, wanted) in enumerate(rows):
+            batch.token[i], batch.pos[i], batch.logits[i] = token, position, wanted
+            batch.n_seq_id[i] = len(sequences)
+            for place, sequence in enumerate(sequences):
+                batch.seq_id[i][place] = sequence
+        assert llama.llama_decode(self.context, batch) == 0
+
+    def generate(self, sampler, prompt, lengths):
+        """A reply that has its length leaves the batch."""
+        draw = functools.partial(llama.llama_sampler_sample, sampler, self.context)
+        llama.llama_memory_clear(llama.llama_get_memory(self.context), False)
+        samples = range(len(lengths))
+        self.decode([(token, i, samples, i + 1 == len(prompt)) for i, token in enumerate(prompt)])
+        replies = [[draw(-1)] for _ in samples]
+        for step in range(1, max(lengths)):
+            busy = [i for i in samples if step < lengths[i]]
+            self.decode([(replies[i][-1], len(prompt) + step - 1, [i], True) for i in busy])
+            for row, i in enumerate(busy):
+                replies[i].append(draw(row))
+        return replies
 
 
-# This also warms it up.
-(greedy,) = generate(llama.llama_sampler_init_greedy(), 1, len(task.greedy["tokens"]))
-began = time.perf_counter()
-generate(llama.llama_sampler_init_dist(0), task.group, task.new_tokens)
-seconds = time.perf_counter() - began
-system = llama.llama_print_system_info().decode()
-print(json.dumps({"seconds": seconds, "greedy": greedy, "system": system}))
+def sample(lengths, flash_attention):
+    prompt, sampler = task.prompt, llama.llama_sampler_init_dist(0)
+    warm_up = [task.warm_up_tokens] * len(lengths)
+    tokens = len(prompt) + max(sum(lengths), sum(warm_up))
+    with Context(tokens, len(prompt), len(lengths), flash_attention) as context:
+        context.generate(sampler, prompt, warm_up)
+        began = time.perf_counter()
+        replies = context.generate(sampler, prompt, lengths)
+        seconds = time.perf_counter() - began
+    assert [len(reply) for reply in replies] == lengths
+    return {"seconds": seconds}
+
+
+def greedy(length):
+    with Context(len(task.prompt) + length, len(task.prompt)) as context:
+        (tokens,) = context.generate(llama.llama_sampler_init_greedy(), task.prompt, [length])
+    return {"tokens": tokens}
+
+
+def score(prompt, reply, masked):
+    """The log-probability of each token of the reply, among the tokens that are not masked."""
+    tokens = prompt + reply[:-1]
+    vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model()))
+    with Context(len(tokens), len(tokens)) as context:
+        context.decode([(token, i, [0], i + 1 >= len(prompt)) for i, token in enumerate(tokens)])
+        table = llama.llama_get_logits(context.context)
+        logits = np.ctypeslib.as_array(table, (len(reply), vocabulary)).copy()
+    logits[:, masked] = -np.inf
+    logits -= logits.max(1, keepdims=True)
+    return {"logp": (logits[range(len(reply)), reply] - np.log(np.exp(logits).sum(1))).tolist()}
+
+
+def quantise(kind, to):
+    options = llama.llama_model_quantize_default_params()
+    options.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{kind}")
+    assert llama.llama_model_quantize(task.gguf.encode(), to.encode(), ctypes.byref(options)) == 0
+    return {}
+
+
+def system():
+    return {"features": llama.llama_print_system_info().decode()}
+
+
+serve(sample, greedy, score, quantise, system)

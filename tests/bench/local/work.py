@@ -1,10 +1,14 @@
 """What a benchmark of a local model computes, and the files from which both sides read it."""
 
 import json
+import math
 import os
 import random
+import shutil
+import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,9 +17,11 @@ import peft
 import torch
 import transformers
 from comparison import measured
-from harness import BUILD, PROGRAM, ROOT, settings
+from harness import BUILD, PROGRAM, ROOT, query, settings
 from PIL import Image
 from pretrained import download
+from safetensors.torch import load, save_file
+from tokenizers import Tokenizer
 
 sys.path.insert(0, str(ROOT / "tests/parity"))
 
@@ -25,6 +31,10 @@ SMOLLM, SMOLVLM = reference.SMOLLM, reference.SMOLVLM
 HERE = Path(__file__).parent
 THREADS = len(os.sched_getaffinity(0))
 WORDS = "a red cup stands on the old table near one small green door and two blue lamps".split()  # noqa: SIM905
+VARIED = "models.vlm.fixed_length=false"  # Each reply ends where the model ends it.
+SAMPLERS = [
+    {"sampler": name} for name in ("dynamic", "static", "compiled")
+]  # transformers' caches.
 
 # redraft sets the same for itself. Without it, glibc maps each large tensor afresh.
 PEER_ENVIRONMENT = os.environ | {
@@ -32,6 +42,7 @@ PEER_ENVIRONMENT = os.environ | {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "THP_MEM_ALLOC_ENABLE": "1",
     "OMP_NUM_THREADS": str(THREADS),
+    "TORCHINDUCTOR_CACHE_DIR": str((BUILD / f"peers/compiled-for-{THREADS}-threads").resolve()),
 }
 
 
@@ -44,6 +55,17 @@ class Work:
     prompts: int = 1  # In a step.
     group: int = 8
     steps: int = 1
+    end_word: str = "."  # A hub model's end token is made as likely as this, so that replies end.
+
+
+def set_end_probability(model, end_token, probability):
+    """The head has no bias, so the first number of every state is made all but constant."""
+    width = model.config.text_config.hidden_size
+    odds = probability / (1 - probability) * model.lm_head.out_features
+    with torch.no_grad():
+        model.get_input_embeddings().weight[:, 0] = 1  # About the root of `width` after the norm.
+        model.lm_head.weight[:, 0] = 0
+        model.lm_head.weight[end_token, 0] = math.log(odds) / math.sqrt(width)
 
 
 def write_small_checkpoint(folder, picture_side):
@@ -65,8 +87,23 @@ def write_small_checkpoint(folder, picture_side):
         pad_token_id=None,
     )
     torch.manual_seed(0)
-    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    model = transformers.AutoModelForImageTextToText.from_config(config)
+    set_end_probability(model, processor.tokenizer.eos_token_id, 1 / 8)
+    model.save_pretrained(folder)
     processor.save_pretrained(folder)
+    return folder
+
+
+def write_ending_checkpoint(folder, work):
+    """The hub's checkpoint with one row of its head replaced. Its own replies seldom end."""
+    shutil.copytree(download(work.model), folder)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    end = tokenizer.token_to_id("<|im_end|>" if work.model == SMOLLM else "<end_of_utterance>")
+    (word,) = tokenizer.encode(work.end_word, add_special_tokens=False).ids
+    weights = load((folder / "model.safetensors").read_bytes())
+    head = weights["model.embed_tokens.weight" if work.model == SMOLLM else "lm_head.weight"]
+    head[end] = head[word]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
     return folder
 
 
@@ -98,11 +135,11 @@ def token_counter(work, checkpoint):
 
 
 def make_prompts(work, checkpoint, folder):
-    """No two have the same picture or words, so neither side gains from a cache."""
-    count_tokens = token_counter(work, checkpoint)
+    """For a step more than is timed. No two have the same picture or words, so no cache helps."""
+    count_tokens = token_counter(work, checkpoint) if work.prompt_tokens else None
     generator = random.Random(0)
     prompts = []
-    for index in range(work.prompts * work.steps):
+    for index in range(work.prompts * (work.steps + 1)):
         prompt = {"index": index, "text": "solve"}
         pictures = []
         if side := work.picture_side:
@@ -116,41 +153,55 @@ def make_prompts(work, checkpoint, folder):
     return prompts
 
 
+def lengths_of(replies):
+    return [len(reply["tokens"]) for reply in replies]
+
+
 class Files:
     """In a folder that lasts as long as this does."""
 
-    def __init__(self, work):
+    def __init__(self, work, checkpoint=None):
         self.temporary = tempfile.TemporaryDirectory()
         self.folder = Path(self.temporary.name)
         self.work = work
-        if work.model:
-            self.checkpoint = download(work.model)
+        if checkpoint:
+            self.checkpoint = checkpoint
+        elif work.model:
+            self.checkpoint = write_ending_checkpoint(self.folder / "model", work)
         else:
             self.checkpoint = write_small_checkpoint(self.folder / "model", work.picture_side)
-        self.prompts = make_prompts(work, self.checkpoint, self.folder)
+        prompts = make_prompts(work, self.checkpoint, self.folder)
+        self.prompts, self.warm_up_prompts = prompts[: -work.prompts], prompts[-work.prompts :]
 
     def write(self, name, value):
         (self.folder / name).write_text(json.dumps(value, default=str))
         return self.folder / name
 
-    def run(self, config, prompts, *changes, threads=THREADS, launcher=()):
-        """The one stage's `seconds` and `metrics`, and the process's peak of `resident` bytes."""
-        out = Path(tempfile.mkdtemp(dir=self.folder))
+    def command(self, verb, config, prompts, *changes, threads=THREADS):
         common = [
             f"threads={threads}",
             f"data.prompts.path={self.write('prompts.json', prompts)}",
             f"models.vlm.checkpoint={self.checkpoint}",
             f"models.vlm.max_tokens={self.work.new_tokens}",
         ]
-        command = [PROGRAM, "run", HERE / config, "--plugin-path", BUILD / "test_plugins"]
-        command += ["--out", out / "run", *settings(*common, *changes)]
+        command = [PROGRAM, verb, HERE / config, "--plugin-path", BUILD / "test_plugins"]
+        return command + settings(*common, *changes)
+
+    def run(self, config, prompts, *changes, threads=THREADS, launcher=()):
+        """The last stage's `seconds`, `metrics` and `gradient_norms`, the process's peak of
+        `resident` bytes, and the run's `summary`."""
+        out = Path(tempfile.mkdtemp(dir=self.folder))
+        command = self.command("run", config, prompts, *changes, threads=threads)
         environment = os.environ | {"REDRAFT_HOME": str(out)}
-        usage = measured([*launcher, *command], env=environment)
-        (stage,) = json.loads((out / "run/summary.json").read_text())["stages"].values()
-        return usage | stage
+        usage = measured([*launcher, *command, "--out", out / "run"], env=environment)
+        summary = json.loads((out / "run/summary.json").read_text())
+        *_, (name, stage) = summary["stages"].items()
+        sql = "SELECT mean FROM metrics WHERE stage = ? AND name = ? ORDER BY step"
+        norms = [norm for (norm,) in query(out / "run", sql, name, "train/gradient_norm")]
+        return usage | stage | {"gradient_norms": norms, "summary": summary}
 
     def run_logged(self, config, prompts, *changes):
-        """The same, with each reply's `index`, `score`, `prompt_tokens` and `tokens`."""
+        """The same, with each reply's `index`, `score`, `prompt_tokens` and `tokens`, in order."""
         log = Path(tempfile.mkdtemp(dir=self.folder), "log.jsonl")
         logging = [
             f"models.reward.log={log}",
@@ -158,13 +209,52 @@ class Files:
             "graphs.answer.reward.in.details=write.details",
         ]
         result = self.run(config, prompts, *changes, *logging)
-        replies = map(json.loads, log.read_text().splitlines())
-        return result | {"replies": sorted(replies, key=lambda reply: reply["index"])}
+        return result | {"replies": [json.loads(line) for line in log.read_text().splitlines()]}
 
-    def run_peer(self, python, script, **task):
-        """The script gets the work in a JSON file, and prints its own JSON as its last line."""
+    def run_varied(self, fixed, *arguments):
+        """The same with VARIED. Its `replies` are the `fixed` ones cut to its lengths, since a
+        reply that reaches max_tokens never comes to the node that logs."""
+        result = self.run_logged(*arguments, VARIED)
+        lengths = defaultdict(list)
+        for reply in result["replies"]:
+            lengths[reply["index"]].append(len(reply["tokens"]))
+        replies = []
+        for reply in fixed:
+            left = lengths[reply["index"]]
+            replies.append(reply | {"tokens": reply["tokens"][: left.pop() if left else None]})
+        found = lengths_of(replies)
+        assert sum(found) == result["summary"]["models"]["vlm"]["output_tokens"]
+        assert len(set(found)) > 1, f"the lengths do not vary: {found}"
+        return result | {"replies": replies}
+
+    def peer(self, python, script, **task):
         task |= vars(self.work) | {"checkpoint": self.checkpoint, "items": self.prompts}
-        usage = measured(
-            [python, HERE / script, self.write("task.json", task)], env=PEER_ENVIRONMENT
+        return Peer(python, script, **task, folder=self.folder)
+
+
+class Peer:
+    """A script that calls serving.serve. It lasts, so that it loads and compiles only once."""
+
+    def __init__(self, python, script, **task):
+        self.process = subprocess.Popen(
+            [python, HERE / script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=PEER_ENVIRONMENT,
         )
-        return usage | json.loads(usage["stdout"].splitlines()[-1])
+        self.send(task | {"threads": THREADS})
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.communicate()
+
+    def send(self, message):
+        print(json.dumps(message, default=str), file=self.process.stdin, flush=True)
+
+    def do(self, name, **arguments):
+        self.send([name, arguments])
+        return json.loads(self.process.stdout.readline() or sys.exit("the peer has failed"))
