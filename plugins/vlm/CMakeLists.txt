@@ -10,12 +10,12 @@ target_link_libraries(vlm_formats PUBLIC
   redraft::sdk CURL::libcurl fmt::fmt nlohmann_json::nlohmann_json
   PkgConfig::pcre2 PkgConfig::sodium PkgConfig::utf8proc)
 
-# Highway compiles each file for SSE2, AVX2 and AVX-512, so they cannot be one unit.
+# Highway compiles each file for each instruction set, so they cannot be one unit.
 find_package(hwy CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(vlm_kernels STATIC ${sources})
 set_target_properties(vlm_kernels PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_compile_definitions(vlm_kernels PUBLIC "HWY_DISABLED_TARGETS=(~(HWY_SSE2|HWY_AVX2|HWY_AVX3))")
+target_compile_definitions(vlm_kernels PUBLIC "HWY_DISABLED_TARGETS=(~(HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_AVX3_ZEN4))")
 target_compile_options(vlm_kernels PRIVATE -fopenmp-simd -mtune=generic)
 target_include_directories(vlm_kernels PUBLIC .)
 target_link_libraries(vlm_kernels PUBLIC hwy::hwy)

@@ -22,8 +22,7 @@ class Task {
   explicit Task(const Decoding& decoding)
       : decoding_(decoding),
         size_(decoding.head_size),
-        sharing_(decoding.heads / decoding.key_heads),
-        to_value_(decoding.key_heads * size_) {}
+        sharing_(decoding.heads / decoding.key_heads) {}
 
   void run(int64_t row, int64_t key_head) {
     find_keys(decoding_.contexts[row], key_head);
@@ -52,26 +51,25 @@ class Task {
 
  private:
   void find_keys(const Context& context, int64_t key_head) {
-    const Number* head = static_cast<const Number*>(decoding_.cache) + key_head * size_;
+    const Number* head =
+        static_cast<const Number*>(decoding_.cache) + key_head * decoding_.slots * 2 * size_;
     count_ = context.prompt.size + context.reply.size;
     keys_.resize(hwy::RoundUpTo(count_, lanes));
     auto key = keys_.begin();
     for (const Span& span : {context.prompt, context.reply}) {
       for (int64_t slot = span.start; slot < span.end(); ++slot) {
-        *key++ = head + slot * 2 * to_value_;
+        *key++ = head + slot * 2 * size_;
       }
     }
     std::fill(key, keys_.end(), keys_.front());
   }
 
-  /// One head's keys lie too far apart for the processor to foresee.
+  /// The next block's keys and values, as the processor's own prefetching stops at each page.
   HWY_INLINE void prefetch(int64_t first) const {
     constexpr int64_t in_cache_line = 64 / sizeof(Number);
-    for (int64_t key = first; key < first + lanes; ++key) {
-      const Number* later = keys_[std::min(key + lanes, count_ - 1)];
-      for (int64_t part = 0; part < size_; part += in_cache_line) {
-        __builtin_prefetch(later + part, 0, 2);
-        __builtin_prefetch(keys_[key] + to_value_ + part, 0, 2);
+    for (int64_t key = first + lanes; key < std::min(first + 2 * lanes, count_); ++key) {
+      for (int64_t part = 0; part < 2 * size_; part += in_cache_line) {
+        __builtin_prefetch(keys_[key] + part, 0, 2);
       }
     }
   }
@@ -128,7 +126,7 @@ class Task {
       Vector sum = hn::Zero(floats);
       HWY_UNROLL(16)
       for (int64_t i = 0; i < lanes; ++i) {
-        const Vector value = load(keys_[first + i] + to_value_ + part, count);
+        const Vector value = load(keys_[first + i] + size_ + part, count);
         sum = hn::MulAdd(hn::Set(floats, shares[i]), value, sum);
       }
       sum = hn::Add(sum, load(result + part, count));
@@ -143,7 +141,6 @@ class Task {
   const Decoding& decoding_;
   int64_t size_;
   int64_t sharing_;
-  int64_t to_value_;  // From a key.
 
   int64_t count_ = 0;
   std::vector<const Number*> keys_;  // Filled up to whole blocks with one that gets no share.

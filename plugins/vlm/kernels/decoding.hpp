@@ -23,8 +23,9 @@ struct Context {
 /// All tensors are contiguous.
 struct Decoding {
   const float* queries;  ///< [contexts, heads, head size], as is the result.
-  const void* cache;     ///< [slots, a key and a value, key heads, head size]
+  const void* cache;     ///< [key heads, slots, a key and a value, head size]
   bool bf16_cache;       ///< Otherwise fp32.
+  int64_t slots;
   int64_t heads;
   int64_t key_heads;
   int64_t head_size;

@@ -9,34 +9,36 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/product.cpp"
 #include <hwy/foreach_target.h>
-// This must follow it.
+// These must follow it.
+#include <hwy/aligned_allocator.h>
+
 #include "kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace vlm::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t bytes_ahead = 4096;
+constexpr int64_t bytes_ahead = 2048;
 constexpr hn::RebindToSigned<Floats> integers;
 
 HWY_INLINE void prefetch(const void* numbers) {
-  __builtin_prefetch(static_cast<const char*>(numbers) + bytes_ahead, 0, 2);
+  __builtin_prefetch(static_cast<const char*>(numbers) + bytes_ahead);
 }
 
-// Each kind of row reads `step` weights at a time. `at` gives the vector that lies `offset` into
-// the step that starts at `first`.
+// Each kind of row is read `step` weights at a time. `at` gives the vector that lies `offset` into
+// the step that starts at `first`, and multiplies one of `Input`s.
 
 template <class Number>
 struct PlainRow {
+  using Input = float;
   static constexpr int64_t step = lanes;
 
-  PlainRow() = default;
   HWY_INLINE PlainRow(const Weights& weights, int64_t row)
       : numbers(static_cast<const Number*>(weights.numbers) + row * weights.width) {}
 
-  HWY_INLINE Vector at(int64_t first, int64_t /*offset*/, int64_t count) const {
-    prefetch(numbers + first);
-    return load(numbers + first, count);
+  HWY_INLINE Vector at(int64_t first, int64_t offset, int64_t count) const {
+    prefetch(numbers + first + offset);
+    return load(numbers + first + offset, count);
   }
 
   const Number* numbers;
@@ -44,12 +46,12 @@ struct PlainRow {
 
 template <int Bits>
 struct QuantisedRow {
+  using Input = float;
   static constexpr int64_t step = quantization_group;
 
-  QuantisedRow() = default;
   HWY_INLINE QuantisedRow(const Weights& weights, int64_t row)
       : codes(static_cast<const int8_t*>(weights.numbers) + row * weights.width * Bits / 8),
-        scales(static_cast<const hwy::bfloat16_t*>(weights.scales) + row * weights.width / step) {}
+        scales(static_cast<const uint16_t*>(weights.scales) + row * weights.width / step) {}
 
   HWY_INLINE Vector at(int64_t first, int64_t offset, int64_t /*count*/) const {
     constexpr int64_t bytes = step * Bits / 8;
@@ -57,132 +59,176 @@ struct QuantisedRow {
     if (offset == 0) {
       prefetch(codes + group * bytes);
     }
-    const hn::Rebind<int8_t, Floats> narrow;
-    auto whole = hn::PromoteTo(integers, hn::LoadU(narrow, codes + group * bytes + offset % bytes));
-    if constexpr (Bits == 4) {
-      whole = offset < bytes ? hn::Sub(hn::And(whole, hn::Set(integers, 15)), hn::Set(integers, 8))
-                             : hn::ShiftRight<4>(whole);
-    }
     const hn::Repartition<uint16_t, Floats> halves;
-    const auto scale =
-        hn::BitCast(integers, hn::Set(halves, hwy::BitCastScalar<uint16_t>(scales[group])));
-    return hn::Mul(hn::ConvertTo(floats, whole), hn::BitCast(floats, hn::ShiftLeft<16>(scale)));
+    const Vector scale = hn::BitCast(
+        floats, hn::ShiftLeft<16>(hn::BitCast(integers, hn::Set(halves, scales[group]))));
+    const hn::Rebind<int8_t, Floats> narrow;
+    auto code = hn::PromoteTo(integers, hn::LoadU(narrow, codes + group * bytes + offset % bytes));
+    if constexpr (Bits == 4) {
+      code = offset < bytes ? hn::Sub(hn::And(code, hn::Set(integers, 15)), hn::Set(integers, 8))
+                            : hn::ShiftRight<4>(code);
+    }
+    return hn::Mul(hn::ConvertTo(floats, code), scale);
   }
 
   const int8_t* codes;
-  const hwy::bfloat16_t* scales;
+  const uint16_t* scales;  // Each is a bf16, which is the upper half of a float.
 };
 
-/// Some rows times some outputs. Its sums, its weights and one input fill the registers.
-template <int64_t Rows>
-struct Tile {
-  static constexpr int64_t width = 3;
+HWY_INLINE Vector multiply_add(const float* inputs, int64_t count, Vector weights, Vector sum) {
+  return hn::MulAdd(load(inputs, count), weights, sum);
+}
 
-  /// A tile that sticks out of the product repeats its last row.
-  template <class Row>
-  HWY_INLINE void add(const Product& product, const float* all_inputs, const Weights& weights) {
-    std::array<const float*, Rows> inputs{};
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < Rows; ++i) {
-      inputs[i] = all_inputs + std::min(row + i, product.rows - 1) * weights.width;
-    }
-    std::array<Row, width> readers;
-    HWY_UNROLL(3)
-    for (int64_t j = 0; j < width; ++j) {
-      readers[j] = Row(weights, outputs[j]);
-    }
-    int64_t first = 0;
-    for (; first + Row::step <= weights.width; first += Row::step) {
-      HWY_UNROLL(8)
-      for (int64_t offset = 0; offset < Row::step; offset += lanes) {
-        add_vector(inputs, readers, first, offset, lanes);
-      }
-    }
-    if (first < weights.width) {
-      add_vector(inputs, readers, first, 0, weights.width - first);
+#if HWY_TARGET == HWY_AVX3_ZEN4
+// These processors multiply twice as many bf16 numbers at once.
+constexpr hn::Repartition<hwy::bfloat16_t, Floats> pairs;
+using Pairs = hn::Vec<decltype(pairs)>;
+
+template <class Row>
+struct RoundedRow : Row {
+  using Input = hwy::bfloat16_t;
+  static constexpr int64_t step = 2 * lanes;
+
+  HWY_INLINE RoundedRow(const Weights& weights, int64_t row) : Row(weights, row) {}
+
+  HWY_INLINE Pairs at(int64_t first, int64_t /*offset*/, int64_t /*count*/) const {
+    if constexpr (std::is_same_v<Row, PlainRow<hwy::bfloat16_t>>) {
+      prefetch(this->numbers + first);
+      return hn::LoadU(pairs, this->numbers + first);
+    } else {
+      return hn::OrderedDemote2To(pairs, Row::at(first, 0, lanes), Row::at(first, lanes, lanes));
     }
   }
-
-  template <class Row>
-  HWY_INLINE void add_vector(
-      const std::array<const float*, Rows>& inputs,
-      const std::array<Row, width>& readers,
-      int64_t first,
-      int64_t offset,
-      int64_t count) {
-    std::array<Vector, width> loaded;
-    HWY_UNROLL(3)
-    for (int64_t j = 0; j < width; ++j) {
-      loaded[j] = readers[j].at(first, offset, count);
-    }
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < Rows; ++i) {
-      const Vector input = load(inputs[i] + first + offset, count);
-      HWY_UNROLL(3)
-      for (int64_t j = 0; j < width; ++j) {
-        sums[j][i] = hn::MulAdd(input, loaded[j], sums[j][i]);
-      }
-    }
-  }
-
-  template <class Row>
-  HWY_INLINE void compute(const Product& product) {
-    HWY_UNROLL(3)
-    for (int64_t j = 0; j < width; ++j) {
-      HWY_UNROLL(8)
-      for (int64_t i = 0; i < Rows; ++i) {
-        sums[j][i] = hn::Zero(floats);
-      }
-    }
-    add<Row>(product, product.inputs, product.weights);
-    if (product.rank > 0) {
-      add<PlainRow<float>>(product, product.inner, {.numbers = product.up, .width = product.rank});
-    }
-    HWY_UNROLL(3)
-    for (int64_t j = 0; j < width; ++j) {
-      HWY_ALIGN float totals[lanes];
-      hn::Store(hn::Mul(sum_each(sums[j]), hn::Set(floats, product.scale)), floats, totals);
-      for (int64_t i = 0; i < std::min(Rows, product.rows - row); ++i) {
-        product.result[(row + i) * product.outputs + outputs[j]] = totals[i];
-      }
-    }
-  }
-
-  int64_t row;
-  std::array<int64_t, width> outputs;
-  std::array<std::array<Vector, Rows>, width> sums;
 };
 
-template <class Row, int64_t Rows>
+HWY_INLINE Vector
+multiply_add(const hwy::bfloat16_t* inputs, int64_t /*count*/, Pairs weights, Vector sum) {
+  Vector unused = sum;
+  return hn::ReorderWidenMulAccumulate(floats, hn::LoadU(pairs, inputs), weights, sum, unused);
+}
+#endif
+
+/// Each of a tile's outputs comes from its own part of the range. A core reads a few separate
+/// streams faster than one.
+constexpr int64_t tile_outputs = 3;
+using Outputs = std::array<int64_t, tile_outputs>;
+
+template <size_t Rows>
+using Sums = std::array<std::array<Vector, Rows>, tile_outputs>;
+
+/// A tile that sticks out of the product, which has `rows` left, repeats its last row.
+template <class Row, size_t Rows>
+HWY_INLINE void add_tile(
+    const typename Row::Input* first_input,
+    int64_t rows,
+    const Weights& weights,
+    const Outputs& outputs,
+    Sums<Rows>& sums) {
+  const int64_t width = weights.width;
+  std::array<const typename Row::Input*, Rows> inputs{};
+  HWY_UNROLL(8)
+  for (size_t i = 0; i < Rows; ++i) {
+    inputs[i] = first_input + std::min<int64_t>(i, rows - 1) * width;
+  }
+  const std::array readers{
+      Row(weights, outputs[0]), Row(weights, outputs[1]), Row(weights, outputs[2])};
+
+  const auto add_vector =
+      [&](int64_t first, int64_t offset, int64_t count) __attribute__((always_inline)) {
+        const std::array loaded{
+            readers[0].at(first, offset, count),
+            readers[1].at(first, offset, count),
+            readers[2].at(first, offset, count)};
+        HWY_UNROLL(8)
+        for (size_t i = 0; i < Rows; ++i) {
+          HWY_UNROLL(3)
+          for (int64_t j = 0; j < tile_outputs; ++j) {
+            sums[j][i] = multiply_add(inputs[i] + first + offset, count, loaded[j], sums[j][i]);
+          }
+        }
+      };
+  constexpr int64_t in_vector = sizeof(Vector) / sizeof(typename Row::Input);
+  int64_t first = 0;
+  for (; first + Row::step <= width; first += Row::step) {
+    HWY_UNROLL(8)
+    for (int64_t offset = 0; offset < Row::step; offset += in_vector) {
+      add_vector(first, offset, in_vector);
+    }
+  }
+  if (Row::step == lanes && first < width) {  // The other kinds have only whole steps.
+    add_vector(first, 0, width - first);
+  }
+}
+
+template <class Row, size_t Rows>
 HWY_NOINLINE void multiply_tile(
-    const Product& product, int64_t row, const std::array<int64_t, 3>& outputs) {
-  Tile<Rows> tile;
-  tile.row = row;
-  tile.outputs = outputs;
-  tile.template compute<Row>(product);
+    const Product& product,
+    const typename Row::Input* inputs,
+    int64_t row,
+    const Outputs& outputs) {
+  Sums<Rows> sums;
+  HWY_UNROLL(8)
+  for (size_t i = 0; i < Rows; ++i) {
+    sums[0][i] = sums[1][i] = sums[2][i] = hn::Zero(floats);
+  }
+  const int64_t rows = std::min<int64_t>(Rows, product.rows - row);
+  add_tile<Row>(inputs + row * product.weights.width, rows, product.weights, outputs, sums);
+  if (product.rank > 0) {
+    const Weights up{.numbers = product.up, .width = product.rank};
+    add_tile<PlainRow<float>>(product.inner + row * product.rank, rows, up, outputs, sums);
+  }
+  HWY_ALIGN float totals[tile_outputs][lanes];
+  HWY_UNROLL(3)
+  for (int64_t j = 0; j < tile_outputs; ++j) {
+    hn::Store(hn::Mul(sum_each(sums[j]), hn::Set(floats, product.scale)), floats, totals[j]);
+  }
+  for (int64_t i = 0; i < rows; ++i) {
+    HWY_UNROLL(3)
+    for (int64_t j = 0; j < tile_outputs; ++j) {
+      product.result[(row + i) * product.outputs + outputs[j]] = totals[j][i];
+    }
+  }
+}
+
+template <class Row>
+void multiply_tiles(
+    const Product& product, const typename Row::Input* inputs, int64_t begin, int64_t end) {
+  // The largest tile's sums, its weights and one input fill the registers.
+  constexpr int64_t most_rows = HWY_REGISTERS / 4;
+  const int64_t stride = (end - begin + tile_outputs - 1) / tile_outputs;
+  for (int64_t first = begin; first < begin + stride; ++first) {
+    const Outputs outputs{
+        first, std::min(first + stride, end - 1), std::min(first + 2 * stride, end - 1)};
+    for (int64_t row = 0; row < product.rows; row += most_rows) {
+      if (product.rows - row > most_rows / 2) {
+        multiply_tile<Row, most_rows>(product, inputs, row, outputs);
+      } else if (product.rows - row > most_rows / 4) {
+        multiply_tile<Row, most_rows / 2>(product, inputs, row, outputs);
+      } else {
+        multiply_tile<Row, most_rows / 4>(product, inputs, row, outputs);
+      }
+    }
+  }
 }
 
 template <class Row>
 void multiply_rows(const Product& product, int64_t begin, int64_t end) {
-  constexpr int64_t most_rows = HWY_REGISTERS / 4;
-  constexpr int64_t few_rows = 2;
-  // Each of a tile's outputs comes from its own part of the range. A core reads a few separate
-  // streams faster than one.
-  const int64_t stride = (end - begin + 2) / 3;
-  for (int64_t first = begin; first < begin + stride; ++first) {
-    const std::array outputs{
-        first, std::min(first + stride, end - 1), std::min(first + 2 * stride, end - 1)};
-    for (int64_t row = 0; row < product.rows; row += most_rows) {
-      if (product.rows - row <= few_rows) {
-        multiply_tile<Row, few_rows>(product, row, outputs);
-      } else {
-        multiply_tile<Row, most_rows>(product, row, outputs);
-      }
+#if HWY_TARGET == HWY_AVX3_ZEN4
+  if (product.may_round && product.weights.width % RoundedRow<Row>::step == 0) {
+    const int64_t count = product.rows * product.weights.width;
+    const auto rounded = hwy::AllocateAligned<hwy::bfloat16_t>(count);
+    for (int64_t i = 0; i < count; i += 2 * lanes) {
+      const Pairs both =
+          hn::OrderedDemote2To(pairs, load(product.inputs + i), load(product.inputs + i + lanes));
+      hn::Store(both, pairs, &rounded[i]);
     }
+    return multiply_tiles<RoundedRow<Row>>(product, rounded.get(), begin, end);
   }
+#endif
+  multiply_tiles<Row>(product, product.inputs, begin, end);
 }
 
-void multiply_tiles(const Product& product, int64_t begin, int64_t end) {
+void multiply_range(const Product& product, int64_t begin, int64_t end) {
   switch (product.weights.format) {
     case Format::fp32:
       return multiply_rows<PlainRow<float>>(product, begin, end);
@@ -229,11 +275,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace vlm::kernels {
 
-HWY_EXPORT(multiply_tiles);
+HWY_EXPORT(multiply_range);
 HWY_EXPORT(dequantize_rows);
 
 void multiply(const Product& product, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(multiply_tiles)(product, begin, end);
+  HWY_DYNAMIC_DISPATCH(multiply_range)(product, begin, end);
 }
 
 void dequantize(const Weights& weights, int64_t begin, int64_t end, bool to_bf16, void* result) {

@@ -26,6 +26,7 @@ struct Product {
   const float* up;     ///< [outputs, rank]
   int64_t rank;        ///< 0 without an adapter.
   float scale;
+  bool may_round;  ///< The inputs and weights, to bf16, where the processor multiplies that faster.
   int64_t rows;
   int64_t outputs;
   float* result;  ///< [rows, outputs]

@@ -88,8 +88,9 @@ at::Tensor attend_to_cache(
       .queries = queries.const_data_ptr<float>(),
       .cache = cache.const_data_ptr(),
       .bf16_cache = cache.scalar_type() == at::kBFloat16,
+      .slots = cache.size(1),
       .heads = queries.size(1),
-      .key_heads = cache.size(2),
+      .key_heads = cache.size(0),
       .head_size = cache.size(3),
       .contexts = contexts,
       .result = result.data_ptr<float>()};

@@ -41,7 +41,8 @@ Decoder::Decoder(const ModelConfig& model, const WeightSource& source)
   }
   head_ = Linear(
       config.tied_embeddings ? embeddings_
-                             : table("lm_head.weight", {Start::uniform, config.width}));
+                             : table("lm_head.weight", {Start::uniform, config.width}),
+      source.in_bf16);
 }
 
 Decoder::Layer Decoder::make_layer(const WeightSource& source, const std::string& name) const {

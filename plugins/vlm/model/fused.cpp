@@ -42,6 +42,7 @@ at::Tensor product(
     const at::Tensor& inputs,
     const Matrix& weights,
     double scale,
+    bool may_round,
     const at::Tensor& inner = {},
     const at::Tensor& up = {}) {
   TORCH_INTERNAL_ASSERT(weights.inputs() == inputs.size(1));
@@ -53,6 +54,7 @@ at::Tensor product(
       .up = up.defined() ? up.const_data_ptr<float>() : nullptr,
       .rank = up.defined() ? up.size(1) : 0,
       .scale = static_cast<float>(scale),
+      .may_round = may_round,
       .rows = result.size(0),
       .outputs = result.size(1),
       .result = result.data_ptr<float>()};
@@ -101,12 +103,14 @@ bool suits_linear(int64_t rows, at::Device device) {
   return c10::InferenceMode::is_enabled() && device.is_cpu() && rows <= most_rows;
 }
 
-at::Tensor linear(const at::Tensor& x, const Matrix& weights, const Adapter& adapter) {
+at::Tensor linear(
+    const at::Tensor& x, const Matrix& weights, const Adapter& adapter, bool in_bf16) {
   const at::Tensor inputs = dense_fp32(x);
   if (!adapter.down.defined()) {
-    return product(inputs, weights, 1);
+    return product(inputs, weights, 1, in_bf16);
   }
-  return product(inputs, weights, 1, product(inputs, {adapter.down}, adapter.scale), adapter.up);
+  const at::Tensor inner = product(inputs, {adapter.down}, adapter.scale, /*may_round=*/false);
+  return product(inputs, weights, 1, in_bf16, inner, adapter.up);
 }
 
 at::Tensor dequantize(const Matrix& matrix, at::ScalarType type) {

@@ -9,8 +9,9 @@ namespace vlm::fused {
 /// training that merely keeps no gradients must round as the others do, and so does without.
 bool suits_linear(int64_t rows, at::Device device);
 
-/// [rows, inputs] to [rows, outputs] in fp32, with no gradient.
-at::Tensor linear(const at::Tensor& x, const Matrix& weights, const Adapter& adapter);
+/// [rows, inputs] to [rows, outputs] in fp32, with no gradient. `in_bf16` lets it round the
+/// factors.
+at::Tensor linear(const at::Tensor& x, const Matrix& weights, const Adapter& adapter, bool in_bf16);
 
 /// See Matrix::dense.
 at::Tensor dequantize(const Matrix& matrix, at::ScalarType type);

@@ -11,9 +11,9 @@ KvCache::KvCache(const ModelConfig& config, int64_t slots, at::Device device)
     : pool_(
           at::empty(
               {config.decoder.layers,
+               config.decoder.key_value_heads,
                slots,
                2,
-               config.decoder.key_value_heads,
                config.decoder.head_size},
               at::device(device).dtype(scalar_type(config.execution)))),
       layers_(pool_.unbind()),
@@ -45,12 +45,12 @@ void KvCache::release(Span span) {
 // One write into a contiguous tensor: CUDA's deterministic kernel would copy a strided one whole.
 void KvCache::write(
     size_t index, const at::Tensor& slots, const at::Tensor& keys, const at::Tensor& values) const {
-  layers_[index].index_copy_(0, slots, like(at::stack({keys, values}, 1), pool_));
+  layers_[index].index_copy_(1, slots, like(at::stack({keys, values}, 2), pool_).transpose(0, 1));
 }
 
 void KvCache::copy(Span from, int64_t to) const {
   if (from.size > 0) {
-    pool_.narrow(1, to, from.size).copy_(pool_.narrow(1, from.start, from.size));
+    pool_.narrow(2, to, from.size).copy_(pool_.narrow(2, from.start, from.size));
   }
 }
 

@@ -22,7 +22,7 @@ class KvCache {
   std::optional<Span> reserve(int64_t size);
   void release(Span span);
 
-  /// [slots, a key and a value, key heads, head size]
+  /// [key heads, slots, a key and a value, head size], so that a CPU reads a head in one sweep.
   const at::Tensor& layer(size_t index) const { return layers_[index]; }
 
   /// `keys` and `values` have a row for each of `slots`.

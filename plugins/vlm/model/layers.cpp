@@ -16,8 +16,8 @@ namespace vlm {
 
 Linear Linear::plain(
     const WeightSource& source, const std::string& name, int64_t inputs, int64_t outputs) {
-  Linear layer;
-  layer.weights_ = source.matrix(name + ".weight", outputs, inputs, {Start::uniform, inputs});
+  Linear layer(
+      source.matrix(name + ".weight", outputs, inputs, {Start::uniform, inputs}), source.in_bf16);
   layer.adapter_ = source.adapter(name, inputs, outputs);
   return layer;
 }
@@ -31,7 +31,7 @@ Linear Linear::biased(
 
 at::Tensor Linear::operator()(const at::Tensor& x) const {
   const bool is_fused = fused::suits_linear(x.size(0), x.device());
-  at::Tensor y = is_fused ? fused::linear(x, weights_, adapter_) : weights_.multiply(x);
+  at::Tensor y = is_fused ? fused::linear(x, weights_, adapter_, in_bf16_) : weights_.multiply(x);
   if (!is_fused && adapter_.down.defined()) {
     y.add_(Matrix{adapter_.up}.multiply(Matrix{adapter_.down}.multiply(x)), adapter_.scale);
   }

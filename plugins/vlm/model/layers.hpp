@@ -32,6 +32,8 @@ struct WeightSource {
   /// Those of a weight that is quantised. May be empty, or give an undefined tensor.
   std::function<at::Tensor(const std::string& name)> scales;
 
+  bool in_bf16 = false;  ///< The model's dtype.
+
   Matrix matrix(const std::string& name, int64_t outputs, int64_t inputs, Start start) const {
     return {weight(name, {outputs, inputs}, start), scales ? scales(name) : at::Tensor()};
   }
@@ -40,7 +42,7 @@ struct WeightSource {
 class Linear {
  public:
   Linear() = default;
-  explicit Linear(Matrix weights) : weights_(std::move(weights)) {}
+  Linear(Matrix weights, bool in_bf16) : weights_(std::move(weights)), in_bf16_(in_bf16) {}
 
   /// Each has the adapter that the source has for it.
   static Linear plain(
@@ -54,6 +56,7 @@ class Linear {
 
  private:
   Matrix weights_;
+  bool in_bf16_ = false;
   at::Tensor bias_;
   Adapter adapter_;
 };

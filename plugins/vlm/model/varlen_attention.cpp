@@ -169,7 +169,8 @@ CacheAttention cache_attention(
              const at::Tensor& queries, const at::Tensor& cache) {
     const at::Tensor folded = like(queries, cache).unflatten(1, {-1, sharing}).transpose(1, 2);
     const at::Tensor twice = folded.expand({2, -1, -1, -1, -1}).contiguous().flatten(0, 2);
-    const Attended attended = all.attend(twice, cache.select(1, 0), cache.select(1, 1));
+    const at::Tensor by_slot = cache.transpose(0, 1);
+    const Attended attended = all.attend(twice, by_slot.select(2, 0), by_slot.select(2, 1));
     const std::vector<at::Tensor> results = attended.result.chunk(2);
     const std::vector<at::Tensor> sums = attended.log_sum_exp.chunk(2);
     const at::Tensor reply_share = like((sums[1] - sums[0]).sigmoid_(), cache).unsqueeze(2);

@@ -174,7 +174,7 @@ Network make_network(const ModelConfig& config, const Tensors& weights, const Lo
     return lora.of(layer);
   };
   const auto scales = [&](const std::string& name) { return matrix_in(weights, name).scales; };
-  return {config, {weight, adapter, scales}};
+  return {config, {weight, adapter, scales, config.execution.bf16}};
 }
 
 Tensors starting_weights(const Blueprint& blueprint, uint64_t seed, int32_t device) {

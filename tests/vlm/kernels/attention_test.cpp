@@ -106,12 +106,13 @@ TEST_CASE("Attention over the cache equals LibTorch's over each row's prompt and
     const at::Tensor queries =
         at::randn({std::ssize(contexts), config.heads, config.head_size}, generator);
     const at::Tensor cache =
-        at::randn({slots, 2, config.key_value_heads, config.head_size}, generator)
+        at::randn({slots, config.key_value_heads, 2, config.head_size}, generator)
             .to(bf16 ? at::kBFloat16 : at::kFloat);
-    const at::Tensor found = vlm::cache_attention(contexts, config, at::kCPU)(queries, cache);
+    const at::Tensor found = vlm::cache_attention(contexts, config, at::kCPU)(
+        queries, cache.transpose(0, 1).contiguous());
     RC_ASSERT(
         at::allclose(
-            found, one_by_one(queries, cache.select(1, 0), cache.select(1, 1), seen), 1e-4, 1e-5));
+            found, one_by_one(queries, cache.select(2, 0), cache.select(2, 1), seen), 1e-4, 1e-5));
   });
 }
 

@@ -135,7 +135,8 @@ TEST_CASE("A quantised or bf16 matrix multiplies as the weights that it stands f
     const at::Tensor expected = x.mm(matrix.dense(x.scalar_type()).t());
     require_close_with_gradients(matrix.multiply(x), expected, {x});
     const c10::InferenceMode without_autograd;
-    require_close(vlm::Linear(matrix)(x), expected, x.scalar_type());
+    require_close(
+        vlm::Linear(matrix, x.scalar_type() == at::kBFloat16)(x), expected, x.scalar_type());
   });
 }
 
