@@ -40,12 +40,13 @@ std::vector<MicroBatch> micro_batches(std::span<Group> groups, const BatchSizes&
   std::vector<MicroBatch> batches;
   int64_t in_batch = 0;
   for (Group& group : groups) {
+    const int64_t limit = sizes.reply_tokens_with(std::ssize(group.prompt.tokens));
     for (std::span<Row> left = group.rows; !left.empty();) {
       size_t count = 0;
       int64_t tokens = 0;
       for (; count < left.size(); ++count) {
         const int64_t more = new_tokens(left[count], left.first(count));
-        if (count > 0 && tokens + more > sizes.training_tokens) {
+        if (count > 0 && tokens + more > limit) {
           break;
         }
         tokens += more;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "memory/host_backend.hpp"
 #include "memory/size.hpp"
 
 namespace redraft {
@@ -41,6 +42,7 @@ void enforce_budgets(const Budgets& budgets) {
     require_present(device, budget.where, "; only `redraft check` takes a budget for another's");
     ledger_of(device).set_budget(budget.bytes);
   }
+  keep_freed_blocks(ledger_of(RD_DEVICE_CPU).budget());
 }
 
 }  // namespace redraft

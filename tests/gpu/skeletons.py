@@ -50,6 +50,7 @@ def enlarge(family, config, processor):
 def write(family, size, folder):
     processor = reference.tiny_processor(family)
     config = (reference.tiny_smolvlm_config if family == "smolvlm" else qwen.tiny_config)(processor)
+    config.text_config.intermediate_size = 64  # `quantize` needs whole groups of 32.
     if size == "real":
         enlarge(family, config, processor)
     save(config, processor, folder)

@@ -31,6 +31,7 @@ class Noise:
 PICTURED = [user(Noise(141, 75), "Which way?")]
 PLAIN = [user("Which way?")]
 LORA = "lora = { rank = 4, alpha = 12 }"
+INT4 = f"{LORA}\nquantize = 'int4'"
 FULL = "gradient_checkpointing = true"
 SHORT_DEMO = settings(
     "models.vlm.max_tokens=12",
@@ -81,7 +82,42 @@ def test_replies(checkpoint, device):
         assert found["rollout"]["logp"] == pytest.approx(expected["rollout"]["logp"], abs=0.01)
 
 
-@pytest.mark.parametrize("options", [LORA, FULL], ids=["lora", "full"])
+@pytest.mark.parametrize("sampling", ["temperature = 0.05", "temperature = 1\ntop_p = 0.02"])
+def test_groups_that_wait_for_rows_write_what_the_cpu_does(checkpoint, device, sampling):
+    def rollouts(on):
+        with OnDevice(checkpoint, on, "sampling_batch = 4\nquantize = 'int8'") as plugin:
+            outputs = plugin.do(
+                "call",
+                inputs=[{"messages": asked} for asked in [PICTURED] * 3 + [PLAIN] * 3],
+                groups=[0, 0, 0, 1, 1, 1],
+                sampling=f"max_tokens = 4\ndetails = true\n{sampling}",
+                flags=0,
+            )
+        return [output["details"]["tokens"] for output in outputs]
+
+    assert rollouts(device) == rollouts("cpu")
+
+
+def test_bf16_samples_and_trains_as_fp32_does_within_its_rounding(checkpoint, device):
+    def gradient_norm(on, dtype):
+        with OnDevice(checkpoint, on, f"{LORA}\ndtype = '{dtype}'") as plugin:
+            plugin.do("begin")
+            inputs = [{"messages": asked} for asked in (PICTURED, PICTURED, PLAIN)]
+            call = {"groups": [0, 0, 1], "sampling": "max_tokens = 6\ntemperature = 1"}
+            outputs = plugin.do("call", inputs=inputs, flags=ROLLOUTS, **call)
+            items = [
+                {"input": asked, "rollout": output["rollout"]}
+                for asked, output in zip(inputs, outputs, strict=True)
+            ]
+            rows = plugin.do("train", inputs=items, logp_weights=[0] * 3, kl_weight=0, **call)
+            for row, output in zip(rows, outputs, strict=True):
+                assert row["logp"] == pytest.approx(output["rollout"]["logp"], abs=0.15)
+            return train(plugin)[2]
+
+    assert gradient_norm(device, "bf16") == pytest.approx(gradient_norm("cpu", "fp32"), rel=0.05)
+
+
+@pytest.mark.parametrize("options", [LORA, INT4, FULL], ids=["lora", "int4", "full"])
 def test_training_matches_the_cpu_and_repeats_exactly(checkpoint, device, options):
     def two_updates(on):
         with OnDevice(checkpoint, on, options) as plugin:

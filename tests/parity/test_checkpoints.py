@@ -127,7 +127,7 @@ def test_cut_off_and_missing_files(checkpoint, file):
 
 def test_a_model_too_large_says_so_before_it_loads(checkpoint, model):
     size = 4 * model.num_parameters()
-    sizes = f'need {size / 2**20:.1f} MiB with dtype = "fp32", and {size / 2**21:.1f} MiB with'
+    sizes = rf'need {size / 2**20:.1f} MiB, .* dtype = "bf16" \({size / 2**21:.1f} MiB'
     with Plugin(checkpoint, budget=size - 1) as plugin, pytest.raises(PluginError, match=sizes):
         plugin.do("peak")
     with Plugin(checkpoint, "dtype = 'bf16'", budget=2 * size) as plugin:

@@ -10,8 +10,10 @@ namespace redraft::testing {
 
 namespace {
 
-Choice choose(const std::string& use, const std::string& options) {
-  return catalog().choose(parse_toml("use = '" + use + "'\n" + options, "options.toml"));
+Choice choose(const std::string& use, const std::string& options, size_t budget) {
+  Choice choice = catalog().choose(parse_toml("use = '" + use + "'\n" + options, "options.toml"));
+  choice.budget = budget;
+  return choice;
 }
 
 }  // namespace
@@ -31,8 +33,9 @@ std::vector<Request> requests_for(const std::vector<Record>& inputs) {
   return requests;
 }
 
-Component::Component(const std::string& use, const std::string& options, uint64_t seed, int threads)
-    : instance_(use, choose(use, options), seed, threads) {}
+Component::Component(
+    const std::string& use, const std::string& options, uint64_t seed, int threads, size_t budget)
+    : instance_(use, choose(use, options, budget), seed, threads) {}
 
 CallMode Component::mode(const std::string& changes, uint32_t flags) const {
   const bool for_rollouts = (flags & RD_CALL_ROLLOUTS) != 0;

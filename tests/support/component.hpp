@@ -11,9 +11,14 @@ const Catalog& catalog();
 class Component {
  public:
   /// `options` is TOML, as under [models.NAME] but without `use`. Throws a UsageError for bad ones.
-  /// Memory is charged to host_ledger().account(use).
+  /// Memory is charged to host_ledger().account(use). `budget` is only what it sizes its batches
+  /// by.
   explicit Component(
-      const std::string& use, const std::string& options = "", uint64_t seed = 0, int threads = 1);
+      const std::string& use,
+      const std::string& options = "",
+      uint64_t seed = 0,
+      int threads = 1,
+      size_t budget = 0);
 
   /// The sampling options, changed by the TOML in `changes`. `flags` are RD_CALL_*.
   CallMode mode(const std::string& changes = "", uint32_t flags = 0) const;

@@ -57,6 +57,17 @@ TEST_CASE("A restore that runs out of memory leaves the model parked and whole")
   CHECK(chat.logits(maze(3)) == before);
 }
 
+TEST_CASE("A quantised model comes back from parking as it was") {
+  std::string options = "quantize = 'int4'\n" + lora() + tiny();
+  options.replace(options.find("48"), 2, "64");
+  Trainable chat("vlm/chat", options);
+  chat.learn({demonstration(maze(1), "a b")}, 1);
+  const Record before = chat.roll_out({maze(1)}).front().output;
+  park_every_model();
+  CHECK(held_by_chats() == 0);
+  CHECK(chat.roll_out({maze(1)}).front().output == before);
+}
+
 TEST_CASE("As a last resort, a model drops its own copy of the base weights") {
   Chat chat;
   chat.learn({demonstration(maze(1), "a b")}, 1);

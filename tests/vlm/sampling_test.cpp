@@ -1,6 +1,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "vlm/support.hpp"
 
@@ -84,6 +85,58 @@ TEST_CASE("A reply depends on its seed, and not on its batch mates") {
         Approx(numbers(rollout["logp"])).margin(1e-5));
   }
   CHECK(batched[0].output != batched[1].output);
+}
+
+TEST_CASE("Rows that share, part, wait and replace each other write what each would alone") {
+  std::vector<Record> inputs;
+  for (int group = 0; group < 12; ++group) {
+    const Record input = group % 3 == 0 ? ask({"solve a b c U D"}) : maze(group);
+    inputs.insert(inputs.end(), 1 + group * 5 % 9, input);
+  }
+  const std::string sampling =
+      "max_tokens = 14\ntemperature = 0.3";  // So that replies share starts.
+  const std::vector<Result> solo = Chat("sampling_batch = 1").roll_out(inputs, sampling);
+
+  // The cache gets half of what training would leave, at 512 bytes a token.
+  const size_t training = 20 * Chat().gradient().size();
+  const size_t slots = GENERATE(1, 45, 130, 5000);
+  const std::string options = GENERATE("", "sampling_batch = 5", "sampling_batch_tokens = 1");
+  Chat chat(options, 0, 1, training + size_t{2} * 512 * slots);
+  const std::vector<Result> batched = chat.roll_out(inputs, sampling);
+  std::set<size_t> lengths;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const rd::Value& rollout = solo[i].output["rollout"];
+    REQUIRE(batched[i].output["rollout"]["tokens"] == rollout["tokens"]);
+    REQUIRE_THAT(
+        numbers(batched[i].output["rollout"]["logp"]),
+        Approx(numbers(rollout["logp"])).margin(2e-5));
+    lengths.insert(rollout["tokens"].list().size());
+  }
+  CHECK(lengths.size() > 3);
+}
+
+TEST_CASE("When memory runs out the plugin shrinks its own batch, for that call alone") {
+  const std::vector<Record> inputs(64, maze(1));
+  Chat chat;
+  const CallMode how = chat.mode("max_tokens = 30\ntemperature = 1", RD_CALL_ROLLOUTS);
+  const auto serve = [&] {
+    return chat.instance().serve(chat.instance().call_function(), requests_for(inputs), how);
+  };
+  const std::vector<Result> roomy = serve();
+  {
+    const TightBudget budget(150'000);  // The cache for all rows takes about 1 MB.
+    CHECK(chat.call(inputs, how).front().status == RD_OUT_OF_MEMORY);
+    const std::vector<Result> tight = serve();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      CHECK(tight[i].output["rollout"]["tokens"] == roomy[i].output["rollout"]["tokens"]);
+    }
+  }
+  size_t at_once = 0;
+  chat.instance().serve(Work::calling, requests_for(inputs), [&](auto some, uint32_t /*flags*/) {
+    at_once = some.size();
+    return chat.instance().call(some, how);
+  });
+  CHECK(at_once == inputs.size());
 }
 
 TEST_CASE("Starting weights follow the seed") {
@@ -189,6 +242,7 @@ TEST_CASE("Bad options are named") {
       {"lora = { rank = 1, alpha = 1, targets = ['qproj'] }" + tiny(),
        "no layer is called 'qproj'"},
       {"lora = { rank = 1, alpha = 0 }" + tiny(), "would do nothing"},
+      {"quantize = 'int8'" + tiny(), "widths are multiples of 32"},
       {"tile_size = 3" + tiny(), "a tile's side is 3"},
       {changed("\"b\"", "\"a\""), "\"a\" is in the vocabulary twice"},
       {changed("\"b\"", "\"b \""), "has a blank at an end"},

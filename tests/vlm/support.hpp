@@ -41,8 +41,9 @@ inline Record rollout_of(const Record& input, const List& tokens) {
 
 class Chat : public Trainable {
  public:
-  explicit Chat(const std::string& options = "", uint64_t seed = 0, int threads = 1)
-      : Trainable("vlm/chat", options + "\n" + tiny(), seed, threads) {}
+  explicit Chat(
+      const std::string& options = "", uint64_t seed = 0, int threads = 1, size_t budget = 0)
+      : Trainable("vlm/chat", options + "\n" + tiny(), seed, threads, budget) {}
 
   Numbers logits(const Record& input, uint32_t flags = 0) {
     const CallMode how = mode("details = true\nmax_tokens = 1", flags);

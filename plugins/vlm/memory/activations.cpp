@@ -136,7 +136,8 @@ double training_bytes(const Subject& subject, const Demand& demand) {
   const double prompt = prompt_tokens(demand, picture);
   const double replies = std::max(
       std::min(
-          demand.items / demand.groups * demand.reply_tokens, real(subject.sizes.training_tokens)),
+          demand.items / demand.groups * demand.reply_tokens,
+          real(subject.sizes.reply_tokens_with(std::llround(prompt)))),
       demand.reply_tokens);
   const double in_group = prompt + replies;
   const double tokens =

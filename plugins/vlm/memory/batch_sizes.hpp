@@ -13,9 +13,15 @@ struct BatchSizes {
   int64_t prefill_tokens;
   int64_t kv_cache_tokens;
   int64_t logit_rows;
-  int64_t training_tokens;  ///< A group whose replies pass this is split.
-  int64_t packed_tokens;    ///< Further groups join a micro-batch up to this.
+  int64_t training_tokens;  ///< The most of a group's replies that a micro-batch has room for.
+  int64_t packed_tokens;    ///< What a micro-batch is filled to; more would be no faster.
   int64_t feature_cache_bytes;
+
+  /// A group whose replies pass this is split. Beside sixteen times as many tokens of replies,
+  /// computing its prompt again costs little.
+  int64_t reply_tokens_with(int64_t prompt_tokens) const {
+    return std::min(training_tokens, std::max(packed_tokens, 16 * prompt_tokens));
+  }
 };
 
 /// Those that the options leave open are shares of what the weights and the training state leave of

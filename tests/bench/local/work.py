@@ -39,7 +39,7 @@ SAMPLERS = [
 # redraft sets the same for itself. Without it, glibc maps each large tensor afresh.
 PEER_ENVIRONMENT = os.environ | {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
     "THP_MEM_ALLOC_ENABLE": "1",
     "OMP_NUM_THREADS": str(THREADS),
     "TORCHINDUCTOR_CACHE_DIR": str((BUILD / f"peers/compiled-for-{THREADS}-threads").resolve()),
