@@ -59,11 +59,10 @@ class Decoding:
 
     def against_llama(self, kind, *changes):
         path = llama.convert(self.files.checkpoint, self.files.folder, kind)
-        attentions = [{"flash_attention": False}, {"flash_attention": True}]
         prompt = self.greedy["prompt_tokens"]
         with llama.start(path, prompt=prompt, warm_up_tokens=WARM_UP_TOKENS) as peer:
-            result = worst(self.rows(peer, attentions, *changes))
-            result["one_sample"] = self.row(peer, attentions, [WORK.new_tokens], *changes)
+            result = worst(self.rows(peer, llama.ATTENTIONS, *changes))
+            result["one_sample"] = self.row(peer, llama.ATTENTIONS[:2], [WORK.new_tokens], *changes)
             if kind not in llama.QUANTISED:  # Rounding that coarse changes a reply.
                 self.require_our_greedy_reply(peer)
             system = peer.do("system")["features"]

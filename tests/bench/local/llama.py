@@ -23,6 +23,11 @@ BUILD = {
 }
 NAME = f"llama.cpp, from {LLAMA}"
 QUANTISED = {"int8": "Q8_0", "int4": "Q4_0"}
+ATTENTIONS = [
+    {"flash_attention": flash, "unified": unified}
+    for unified in (True, False)
+    for flash in (False, True)
+]
 
 
 def start(path, **task):

@@ -21,51 +21,53 @@ def model():
 
 
 class Context(contextlib.AbstractContextManager):
-    def __init__(self, tokens, batch, sequences=1, flash_attention=False):
+    def __init__(self, tokens, batch, sequences=1, flash_attention=False, unified=True):
         options = llama.llama_context_default_params()
         options.n_ctx, options.n_seq_max = tokens, sequences
         options.n_threads = options.n_threads_batch = task.threads
         options.n_batch = options.n_ubatch = batch
-        options.kv_unified = True  # The samples then share the prompt's keys.
+        options.kv_unified = unified  # Or each sample has a copy of the prompt's keys.
         options.flash_attn_type = int(flash_attention)
         self.context = llama.llama_init_from_model(model(), options)
-        self.batch = llama.llama_batch_init(batch, 0, sequences)
+        self.batch = llama.llama_batch_init(batch, 0, 1)
 
     def __exit__(self, *_):
         llama.llama_batch_free(self.batch)
         llama.llama_free(self.context)
 
     def decode(self, rows):
-        """Each row is a token, its position, its sequences, and whether its logits are wanted."""
+        """Each row is a token, its position, its sequence, and whether its logits are wanted."""
         batch = self.batch
         batch.n_tokens = len(rows)
-        for i, (token, position, sequences, wanted) in enumerate(rows):
+        for i, (token, position, sequence, wanted) in enumerate(rows):
             batch.token[i], batch.pos[i], batch.logits[i] = token, position, wanted
-            batch.n_seq_id[i] = len(sequences)
-            for place, sequence in enumerate(sequences):
-                batch.seq_id[i][place] = sequence
+            batch.n_seq_id[i], batch.seq_id[i][0] = 1, sequence
         assert llama.llama_decode(self.context, batch) == 0
 
     def generate(self, sampler, prompt, lengths):
         """A reply that has its length leaves the batch."""
         draw = functools.partial(llama.llama_sampler_sample, sampler, self.context)
-        llama.llama_memory_clear(llama.llama_get_memory(self.context), False)
+        memory = llama.llama_get_memory(self.context)
+        llama.llama_memory_clear(memory, False)
         samples = range(len(lengths))
-        self.decode([(token, i, samples, i + 1 == len(prompt)) for i, token in enumerate(prompt)])
+        self.decode([(token, i, 0, i + 1 == len(prompt)) for i, token in enumerate(prompt)])
+        for sample in samples[1:]:
+            llama.llama_memory_seq_cp(memory, 0, sample, -1, -1)
         replies = [[draw(-1)] for _ in samples]
         for step in range(1, max(lengths)):
             busy = [i for i in samples if step < lengths[i]]
-            self.decode([(replies[i][-1], len(prompt) + step - 1, [i], True) for i in busy])
+            self.decode([(replies[i][-1], len(prompt) + step - 1, i, True) for i in busy])
             for row, i in enumerate(busy):
                 replies[i].append(draw(row))
         return replies
 
 
-def sample(lengths, flash_attention):
+def sample(lengths, flash_attention, unified):
+    lengths.sort(reverse=True)  # A gap among its sequences would split a batch.
     prompt, sampler = task.prompt, llama.llama_sampler_init_dist(0)
     warm_up = [task.warm_up_tokens] * len(lengths)
-    tokens = len(prompt) + max(sum(lengths), sum(warm_up))
-    with Context(tokens, len(prompt), len(lengths), flash_attention) as context:
+    tokens = len(lengths) * (len(prompt) + max(lengths + warm_up))
+    with Context(tokens, len(prompt), len(lengths), flash_attention, unified) as context:
         context.generate(sampler, prompt, warm_up)
         began = time.perf_counter()
         replies = context.generate(sampler, prompt, lengths)
@@ -85,7 +87,7 @@ def score(prompt, reply, masked):
     tokens = prompt + reply[:-1]
     vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model()))
     with Context(len(tokens), len(tokens)) as context:
-        context.decode([(token, i, [0], i + 1 >= len(prompt)) for i, token in enumerate(tokens)])
+        context.decode([(token, i, 0, i + 1 >= len(prompt)) for i, token in enumerate(tokens)])
         table = llama.llama_get_logits(context.context)
         logits = np.ctypeslib.as_array(table, (len(reply), vocabulary)).copy()
     logits[:, masked] = -np.inf
