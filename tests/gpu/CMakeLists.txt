@@ -24,3 +24,6 @@ add_test(NAME allocator_on_fake_gpu COMMAND test_allocator)
 add_test(NAME fake_gpu COMMAND Python::Interpreter -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(allocator_on_fake_gpu fake_gpu PROPERTIES ENVIRONMENT
   "REDRAFT_TEST_DEVICE=cuda:1;LD_LIBRARY_PATH=${fake_folder};REDRAFT_BUILD=${PROJECT_BINARY_DIR};PARITY_DRIVER=${PROJECT_BINARY_DIR}/bin/parity_driver")
+add_test(NAME gpu_benchmarks
+  COMMAND Python::Interpreter -B -m pytest ${PROJECT_SOURCE_DIR}/tests/bench/gpu)
+set_tests_properties(gpu_benchmarks PROPERTIES ENVIRONMENT REDRAFT_BUILD=${PROJECT_BINARY_DIR})
