@@ -84,6 +84,30 @@ void copy_likenesses(Setting& stages) {
   }
 }
 
+/// A data set with `like` starts from the keys of that other one, which has no `like` of its own.
+void copy_data_likenesses(Setting& data) {
+  std::vector<Setting> originals = data.children;
+  std::erase_if(originals, [](const Setting& table) { return find_named(table.children, "like"); });
+  for (Setting& table : data.children) {
+    if (const std::optional<Setting> like = take(table, "like")) {
+      Setting copy = *find_named(originals, like->choice("data set", names_of(originals)));
+      copy.name = table.name;
+      copy.where = table.where;
+      merge(copy, std::move(table));
+      table = std::move(copy);
+    }
+  }
+}
+
+/// The run's seed reaches only a data set that asks for it, with `seed = "run"`.
+void pass_seed(Setting& data, int64_t seed) {
+  for (Setting& table : data.children) {
+    if (Setting* own = find_named(table.children, "seed"); own != nullptr && own->scalar == "run") {
+      own->scalar = seed;
+    }
+  }
+}
+
 void remove_skipped(Setting& stages) {
   std::vector<Setting> kept;
   for (Setting& stage : stages.children) {
@@ -221,6 +245,10 @@ Setting load_config(const fs::path& file, const std::vector<std::string>& assign
   Setting root = read_with_includes(file, {}, included);
   for (const std::string& assignment : assignments) {
     assign(root, assignment);
+  }
+  if (Setting* data = find_named(root.children, "data")) {
+    copy_data_likenesses(*data);
+    pass_seed(*data, root.integer_or("seed", 0, 0, INT64_MAX));
   }
   if (Setting* stages = find_named(root.children, "stages")) {
     copy_likenesses(*stages);

@@ -88,6 +88,13 @@ Record component_schema(const Choice& choice) {
     const std::string type = key.type.substr(0, key.type.find(','));
     properties.set(key.name, schema_of_option({key.name, type, key.help}));
   }
+  if (choice.component->role == "source") {
+    properties.set(
+        "like", schema_of_option({"like", "text", "A data set whose keys this one starts from."}));
+    if (const Value seed = properties["seed"]; !seed.is_null()) {
+      properties.set("seed", either(seed.record(), {{"const", "run"}}));
+    }
+  }
   properties.set("use", Record{{"const", choice.use()}, {"description", help}});
   return with_only(std::move(properties));
 }

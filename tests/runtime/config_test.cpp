@@ -84,6 +84,18 @@ TEST_CASE("a stage can be like an earlier one, and can be skipped") {
   CHECK_THROWS_WITH(stages_with("stages.a.like=b"), ContainsSubstring("names an earlier stage"));
 }
 
+TEST_CASE("a data set can be like another, and can take the run's seed") {
+  const TemporaryFolder folder;
+  const auto file = folder.write(
+      "c.toml", "data.b = { like = 'a', x = 2 }\ndata.a = { seed = 'run', x = 1, y = 1 }\n");
+  const auto data_with = [&](const std::string& assignment) {
+    return to_json(load_config(file, {assignment}).at("data").value());
+  };
+  CHECK(data_with("data.a.y=5") == R"({"b":{"seed":0,"x":2,"y":5},"a":{"seed":0,"x":1,"y":5}})");
+  CHECK(data_with("seed=7") == R"({"b":{"seed":7,"x":2,"y":1},"a":{"seed":7,"x":1,"y":1}})");
+  CHECK_THROWS_WITH(data_with("data.b.like=b"), ContainsSubstring("data set"));
+}
+
 TEST_CASE("a byte-order mark and CRLF change nothing") {
   const std::string clean = "a = 1\n[t]\nb = '''x\ny'''\n";
   const std::string windows =
