@@ -7,15 +7,18 @@ namespace prompted {
 
 Verifier::Verifier(const rd::Setup& setup)
     : votes_(static_cast<size_t>(setup.options["votes"].integer())),
-      prompt_(setup.options, {"prompt", "images"}) {}
+      plain_(setup.options["plain"].boolean()),
+      prompt_(setup.options, {"prompt", "images"}, {{"plain", plain_}}) {}
 
 rd::List Verifier::ask(const rd::Record& input) const {
   const rd::Record text{{"type", "string"}};
   const rd::Record boolean{{"type", "boolean"}};
   rd::Record request = prompt_.request(input);
-  request.set(
-      "reply_schema",
-      object_schema({{"answer", boolean}, {"explanation", text}, {"edit_prompt", text}}));
+  if (!plain_) {
+    request.set(
+        "reply_schema",
+        object_schema({{"answer", boolean}, {"explanation", text}, {"edit_prompt", text}}));
+  }
   request.set("want_logprobs", true);
   return rd::List(votes_, request);
 }
@@ -51,10 +54,16 @@ rd::List Verifier::write(const rd::Record& /*input*/, const rd::Record& target) 
   }
   const rd::Value& trace = target["trace"];
   std::string reply = trace.is_null() ? "" : "<think> " + trace.text() + " </think> ";
-  reply += json_text(
-      {{"answer", target["verdict"].boolean()},
-       {"explanation", remarks(target["explanation"])},
-       {"edit_prompt", remarks(target["edit"])}});
+  const bool verdict = target["verdict"].boolean();
+  const std::string explanation = remarks(target["explanation"]);
+  const std::string edit = remarks(target["edit"]);
+  if (!plain_) {
+    reply += json_text({{"answer", verdict}, {"explanation", explanation}, {"edit_prompt", edit}});
+  } else if (explanation.empty() && edit.empty()) {
+    reply += verdict ? "Yes." : "No.";
+  } else {
+    throw rd::bad_input("with 'plain', a reply has no place for the target's explanation or edit");
+  }
   return rd::List(votes_, text_reply(reply));
 }
 

@@ -6,7 +6,7 @@
 
 namespace prompted {
 
-/// Asks for {"answer": true|false, "explanation": ..., "edit_prompt": ...}.
+/// Asks for {"answer": true|false, "explanation": ..., "edit_prompt": ...}, or for yes or no.
 class Verifier : public rd::Prompted {
  public:
   explicit Verifier(const rd::Setup& setup);
@@ -17,6 +17,7 @@ class Verifier : public rd::Prompted {
 
  private:
   size_t votes_;
+  bool plain_;
   Prompt prompt_;
 };
 

@@ -3,13 +3,14 @@
 #include <cmath>
 
 #include "json_reply.hpp"
+#include "pattern.hpp"
 #include "prompt.hpp"
 
 namespace prompted {
 namespace {
 
-/// What may stand between the name "answer" and its word.
-constexpr std::string_view lead_in = " \t\r\n\"':";
+/// What may stand before the answer's word.
+constexpr std::string_view lead_in = " \t\r\n\"':*_`";
 
 std::optional<bool> answer_in(const rd::Value& value) {
   if (value.kind() == RD_BOOL) {
@@ -23,6 +24,32 @@ std::optional<bool> answer_in(const rd::Value& value) {
     return false;
   }
   return std::nullopt;
+}
+
+/// The word of a reply that says only yes or no after its think block, as "**Yes.**" does. With any
+/// more words, as in "Yes, but it is blue", the first need not be the verdict.
+std::optional<std::string_view> lone_word(std::string_view reply, std::string_view prose) {
+  static const Pattern lone(R"(\A [\s"'*_`]*+ (?: answer [\s*]*+ : [\s"'*_`]*+ )?
+      ( yes | no | true | false ) [\s"'*_`]*+ (?: [.!] | 。 )? [\s"'*_`]*+ \z)");
+  if (!reply.ends_with(prose)) {
+    return std::nullopt;  // An object was taken out of it.
+  }
+  const auto found = lone.find_all(reply.substr(reply.size() - prose.size()));
+  return found.empty() ? std::nullopt : std::optional(found.front()[1]);
+}
+
+/// Some servers give a token as their tokenizer spells it, and give the end token too.
+std::string text_of(const rd::Value& token) {
+  static const Pattern end_token(R"(\A < (?: \|\w+\| | /s | eos | end_of_\w+ ) > \z)");
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> blanks{
+      {{"Ġ", " "}, {"▁", " "}, {"Ċ", "\n"}, {"<0x0A>", "\n"}, {"č", "\r"}, {"ĉ", "\t"}}};
+  std::string text = token["text"].text();
+  for (const auto& [spelling, blank] : blanks) {
+    for (size_t at = text.find(spelling); at != text.npos; at = text.find(spelling, at)) {
+      text.replace(at, spelling.size(), blank);
+    }
+  }
+  return text.starts_with('<') && end_token.occurs_in(text) ? "" : text;
 }
 
 /// The answer that a token commits to, as ` true`, `":False,` and `tr` do.
@@ -44,14 +71,13 @@ double probability(const rd::Value& token) {
 /// The tokens that could have stood in this one's place, itself among them.
 rd::List candidates(const rd::Value& token) {
   rd::List all = token["likeliest"].list();
-  const auto text_of = [](const rd::Value& other) { return other["text"]; };
-  if (std::ranges::find(all, token["text"], text_of) == all.end()) {
+  if (std::ranges::find(all, text_of(token), text_of) == all.end()) {
     all.push_back(token);
   }
   return all;
 }
 
-/// `tokens` run from the end of the name "answer" to the start of its word. The model may choose at
+/// `tokens` run through the lead-in to the start of the answer's word. The model may choose at
 /// any of them: where it wrote ` "` and then `true`, it could have written ` false`.
 std::optional<double> chance_among(const rd::List& tokens) {
   double of_true = 0;
@@ -62,7 +88,7 @@ std::optional<double> chance_among(const rd::List& tokens) {
       return std::nullopt;
     }
     for (const rd::Value& candidate : candidates(token)) {
-      if (const std::optional<bool> answer = answer_begun_by(candidate["text"].text())) {
+      if (const std::optional<bool> answer = answer_begun_by(text_of(candidate))) {
         const double chance = of_getting_here * probability(candidate);
         of_true += *answer ? chance : 0;
         of_either += chance;
@@ -74,32 +100,50 @@ std::optional<double> chance_among(const rd::List& tokens) {
   return std::isfinite(chance) ? std::optional(chance) : std::nullopt;
 }
 
-/// Reads the tokens afresh, since they need not spell the reply: a service may keep the reasoning
-/// apart, and a token that holds half a character has no faithful text.
-std::optional<double> chance_of_true(const rd::List& tokens, bool answer) {
-  std::string text;
-  for (const rd::Value& token : tokens) {
-    text += token["text"].text();
+/// Where the lead-in to the word that gives `answer` starts, if the text gives that answer.
+std::optional<size_t> lead_in_start(std::string_view text, bool answer) {
+  const ReplyParts parts = split_reply(text, {"answer"});
+  if (parts.objects.empty()) {
+    const std::optional<std::string_view> word = lone_word(text, parts.prose);
+    if (!word || answer_in(std::string(*word)) != answer) {
+      return std::nullopt;
+    }
+    return text.substr(0, word->data() - text.data()).find_last_not_of(lead_in) + 1;
   }
-  const std::vector<ReplyObject> objects = split_reply(text, {"answer"}).objects;
-  // The first, because a repeated answer is a foregone conclusion.
-  if (objects.empty() || answer_in(objects.front().fields["answer"]) != answer) {
+  const ReplyObject& first = parts.objects.front();  // A repeated answer is a foregone conclusion.
+  if (answer_in(first.fields["answer"]) != answer) {
     return std::nullopt;
   }
-  const auto name_end =
-      static_cast<size_t>(objects.front().after_key("answer").data() - text.data());
-  const size_t word_start = text.find_first_not_of(lead_in, name_end);
+  return first.after_key("answer").data() - text.data();
+}
+
+/// Reads the tokens afresh, since they need not spell the reply: a service may keep the reasoning
+/// apart, and a token that holds half a character has no faithful text.
+std::optional<double> chance_of_true(const rd::Value& logprobs, bool answer) {
+  if (logprobs.is_null()) {
+    return std::nullopt;
+  }
+  const rd::List& tokens = logprobs.list();
+  std::string text;
+  for (const rd::Value& token : tokens) {
+    text += text_of(token);
+  }
+  const std::optional<size_t> lead_start = lead_in_start(text, answer);
+  if (!lead_start) {
+    return std::nullopt;
+  }
+  const size_t word_start = text.find_first_not_of(lead_in, *lead_start);
 
   rd::List deciding;
   size_t start = 0;
   for (const rd::Value& token : tokens) {
-    const size_t end = start + token["text"].text().size();
-    if (end > name_end && start <= word_start) {
+    const size_t end = start + text_of(token).size();
+    if (end > *lead_start && start <= word_start) {
       deciding.push_back(token);
     }
     start = end;
   }
-  if (deciding.empty() || answer_begun_by(deciding.back()["text"].text()) != answer) {
+  if (deciding.empty() || answer_begun_by(text_of(deciding.back())) != answer) {
     return std::nullopt;  // A service that streams by the phrase gives no token for the answer.
   }
   return chance_among(deciding);
@@ -126,7 +170,14 @@ Vote read_vote(const rd::Value& reply) {
     throw unreadable("the reply's object with \"answer\" is not valid JSON");
   }
   if (parts.objects.empty()) {
-    throw unreadable("the reply has no JSON object with an \"answer\" outside its think block");
+    const std::optional<std::string_view> word = lone_word(text, parts.prose);
+    if (!word) {
+      throw unreadable(
+          "outside its think block, the reply is not a plain yes or no, and has no JSON object "
+          "with an \"answer\"");
+    }
+    const bool answer = answer_in(std::string(*word)) == true;
+    return {answer, chance_of_true(reply["logprobs"], answer), "", "", trace_in(text)};
   }
   const rd::Record& last = parts.objects.back().fields;
   const std::optional<bool> answer = answer_in(last["answer"]);
@@ -138,12 +189,11 @@ Vote read_vote(const rd::Value& reply) {
       throw unreadable("the reply gives answers that differ");
     }
   }
-  const rd::Value& tokens = reply["logprobs"];
   const auto preamble_size = parts.objects.front().source.data() - text.data();
   const std::string_view preamble = std::string_view(text).substr(0, preamble_size);
   return {
       *answer,
-      tokens.is_null() ? std::nullopt : chance_of_true(tokens.list(), *answer),
+      chance_of_true(reply["logprobs"], *answer),
       std::string(trim(remarks(last["explanation"]))),
       std::string(trim(remarks(last["edit_prompt"]))),
       trace_in(preamble)};

@@ -181,6 +181,18 @@ TEST_CASE("the verifier never guesses") {
       as<std::string>(),
       "",
       "ANSWER: C",
+      "Yes?",
+      "Yes or no.",
+      "Yes. No.",
+      "Yes\nNo",
+      "Yes, but the cube is blue.",
+      "No doubt.",
+      "Not yes.",
+      "Yesterday.",
+      "No...",
+      "<think>Yes.",
+      "<think>Yes.</think>",
+      R"({"verdict": false} Yes.)",
       "It is true that the cube is not red.",
       R"({"answer": "C"})",
       R"({"answer": null})",
@@ -198,6 +210,34 @@ TEST_CASE("the verifier never guesses") {
       "{\"answer\": " + std::string(100'000, '['));
   CAPTURE(reply.substr(0, 100));
   CHECK(Component("prompted/verifier").read(red_cube(), reply).status == RD_UNREADABLE);
+}
+
+TEST_CASE("the verifier reads a plain yes or no") {
+  Component verifier("prompted/verifier");
+  for (const char* yes :
+       {"Yes.", " yes\n", "YES!", "**Yes**.", "\"Yes.\"", "True", "Answer: yes"}) {
+    CAPTURE(yes);
+    CHECK(
+        output_of(verifier.read(red_cube(), yes)) ==
+        Record{{"verdict", true}, {"confidence", 1.0}, {"explanation", ""}, {"edit", ""}});
+  }
+  for (const char* no : {"No.", "no", "No。", "`false`", "**Answer:** No", "Yes?</think>No."}) {
+    CAPTURE(no);
+    CHECK_FALSE(output_of(verifier.read(red_cube(), no))["verdict"].boolean());
+  }
+}
+
+TEST_CASE("a plain verifier asks for yes or no, and writes that") {
+  Component verifier("prompted/verifier", "plain = true");
+  const Value request = output_of(verifier.ask(red_cube()))["requests"].list().at(0);
+  CHECK(content_of(request).back().text().ends_with("implies. Answer yes or no."));
+  CHECK(request["reply_schema"].is_null());
+  CHECK(written(verifier, {{"verdict", true}}) == "Yes.");
+  const std::string reply = written(verifier, {{"verdict", false}, {"trace", "blue"}});
+  CHECK(reply == "<think> blue </think> No.");
+  CHECK(output_of(verifier.read(red_cube(), reply))["trace"].text() == "blue");
+  check_failure(
+      verifier.write(red_cube(), {{"verdict", false}, {"edit", "Redden"}}), RD_BAD_INPUT, "plain");
 }
 
 TEST_CASE("the verifier reads back what it writes") {
@@ -306,6 +346,33 @@ TEST_CASE("confidence is the probability of true among true and false, however t
 
   const Value half = token({{" fal", 0.9}, {" tr", 0.1}});
   CHECK(confidence({reply_of({sure("{'answer':"), half, sure("se}")})}) == 0.1);
+}
+
+TEST_CASE("a plain yes or no has its probability") {
+  const Value yes =
+      token({{" Yes", 0.5}, {" No", 0.2}, {" yes", 0.1}, {" Not", 0.1}, {" The", 0.1}});
+  CHECK(confidence({reply_of({yes, sure(".")})}) == 0.6 / 0.8);
+
+  const Value no = token({{"No", 0.9}, {"Yes", 0.1}});
+  CHECK(confidence({reply_of({sure("<think>"), yes, sure("</think>"), sure("\n"), no})}) == 0.1);
+
+  const Value bold = token({{"**", 0.5}, {"Yes", 0.3}, {"No", 0.2}});
+  CHECK(confidence({reply_of({bold, no, sure("**")})}) == 0.3 + 0.5 * 0.1);
+}
+
+TEST_CASE("tokens may come in the tokenizer's own spelling, with the end token") {
+  const auto [space, line, end] = GENERATE(
+      table<std::string, std::string, std::string>(
+          {{"Ġ", "Ċ", "<|im_end|>"}, {"▁", "<0x0A>", "</s>"}, {"▁", "\n", "<end_of_turn>"}}));
+  const Value yes = token({{space + "yes", 0.7}, {space + "no", 0.3}});
+  Record plain = reply_of({yes, sure("."), sure(line), sure(end)});
+  plain.set("content", List{" yes.\n"});
+  CHECK(confidence({plain}) == 0.7);
+
+  const Value no = token({{space + "false", 0.8}, {space + "true", 0.2}});
+  Record json = reply_of({sure("{"), sure(line + space), sure("\"answer\":"), no, sure("}")});
+  json.set("content", List{"{\n \"answer\": false}"});
+  CHECK(confidence({json}) == 0.2);
 }
 
 TEST_CASE("a choice that is spread over two tokens counts once") {
