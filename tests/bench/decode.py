@@ -18,10 +18,8 @@ def bandwidth():
 
 
 def bytes_for_each_token(checkpoint):
-    """All the weights, as the embeddings are also the head. Keys and values are left out."""
-    return sum(
-        4 * weight.numel() for weight in load_file(checkpoint / "model.safetensors").values()
-    )
+    """All the weights, in the checkpoint's type, as the embeddings are also the head."""
+    return sum(weight.nbytes for weight in load_file(checkpoint / "model.safetensors").values())
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ def after_compiling(function):
             graphs = counters["stats"]["unique_graphs"]
             result = function(**arguments)
             if counters["stats"]["unique_graphs"] == graphs:
+                asked = arguments.get("compiled") or arguments.get("sampler") == "compiled"
+                assert graphs or not asked, "nothing was compiled"
                 return result
 
     return repeated

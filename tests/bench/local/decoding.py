@@ -1,10 +1,12 @@
 """Samples of one prompt from SmolLM2-135M, the size of SmolVLM-256M's decoder."""
 
+import shutil
 from functools import partial
 
 from comparison import compare, fastest, worst
 from local import llama
 from local.work import SMOLLM, THREADS, VARIED, Files, Work, lengths_of
+from safetensors.torch import load_file, save_file
 
 WORK = Work(SMOLLM, picture_side=0, prompt_tokens=64, new_tokens=128, end_word=" in")
 WARM_UP_TOKENS = 16
@@ -57,12 +59,23 @@ class Decoding:
             "varied": self.row(peer, choices, lengths_of(varied["replies"]), *changes, VARIED),
         }
 
+    def write_in_fp32(self):
+        folder = shutil.copytree(self.files.checkpoint, self.files.folder / "widened")
+        weights = load_file(self.files.checkpoint / "model.safetensors")
+        widened = {name: weight.float() for name, weight in weights.items()}
+        save_file(widened, folder / "model.safetensors")
+        return folder
+
     def against_llama(self, kind, *changes):
         path = llama.convert(self.files.checkpoint, self.files.folder, kind)
         prompt = self.greedy["prompt_tokens"]
         with llama.start(path, prompt=prompt, warm_up_tokens=WARM_UP_TOKENS) as peer:
             result = worst(self.rows(peer, llama.ATTENTIONS, *changes))
             result["one_sample"] = self.row(peer, llama.ATTENTIONS[:2], [WORK.new_tokens], *changes)
+            if kind == "fp32":  # We keep the checkpoint's bf16 numbers, and so read half the bytes.
+                widened = f"models.vlm.checkpoint={self.write_in_fp32()}"
+                best, lengths = map(result["rows"]["fixed"].get, ["their_best", "lengths"])
+                result["checkpoint_in_fp32"] = self.row(peer, [best], lengths, *changes, widened)
             if kind not in llama.QUANTISED:  # Rounding that coarse changes a reply.
                 self.require_our_greedy_reply(peer)
             system = peer.do("system")["features"]
