@@ -128,7 +128,8 @@ def test_training_halves_its_batches_and_learns_the_same(workspace):
     short = [*SMALL_MAZE, *ON_CPU, *settings("stages.sft.steps=10", "stages.bppo.steps=1")]
     roomy = workspace.run(MAZE, *short, out="roomy")
     halved = workspace.run(MAZE, *short, "--set", "memory.cpu=6MiB")
-    assert "ran out of memory, and now takes" in halved.stderr
+    assert "vlm/chat ran out of memory, and makes its batches smaller" in halved.stderr
+    assert "now takes" not in halved.stderr
     assert halved.summary()["memory"]["cpu"]["peak"] <= 6 * MIB
     assert halved.curve("loss") == pytest.approx(roomy.curve("loss"), rel=1e-3)
 

@@ -69,6 +69,7 @@ def test_the_plan_of_the_real_checkpoint_is_near_its_measured_peak(workspace, sm
         "threads=1",
         "data.test.count=1",
         "stages.sft.steps=2",
+        "stages.sft.batch=16",  # The plan is for a micro-batch that is full.
         "stages.bppo.steps=1",
         "stages.bppo.batch=1",
     )

@@ -185,8 +185,9 @@ def test_real_sizes_are_accepted_up_to_the_memory_check(checkpoint, family):
     with (checkpoint / "model.safetensors").open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         file.truncate(file.tell() + size)
-    sizes = f'need {size / 2**29:.1f} GiB with dtype = "fp32", and {size / 2**30:.1f} GiB with'
-    with Plugin(checkpoint, budget=2**30) as plugin, pytest.raises(PluginError, match=sizes):
+    kind = "int4" if family == "qwen2_5_vl" else "int8"
+    sizes = f'need {size / 2**29:.1f} GiB, .* dtype = "bf16" and quantize = "{kind}"'
+    with Plugin(checkpoint, budget=7 * 2**30) as plugin, pytest.raises(PluginError, match=sizes):
         plugin.do("peak")
 
 

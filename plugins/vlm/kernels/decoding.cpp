@@ -21,8 +21,8 @@ class Task {
  public:
   explicit Task(const Decoding& decoding)
       : decoding_(decoding),
-        size_(decoding.head_size),
-        sharing_(decoding.heads / decoding.key_heads) {}
+        size_(decoding.cache.head_size),
+        sharing_(decoding.heads / decoding.cache.key_heads) {}
 
   void run(int64_t row, int64_t key_head) {
     find_keys(decoding_.contexts[row], key_head);
@@ -51,8 +51,8 @@ class Task {
 
  private:
   void find_keys(const Context& context, int64_t key_head) {
-    const Number* head =
-        static_cast<const Number*>(decoding_.cache) + key_head * decoding_.slots * 2 * size_;
+    const Number* head = static_cast<const Number*>(decoding_.cache.numbers) +
+                         key_head * decoding_.cache.slots * 2 * size_;
     count_ = context.prompt.size + context.reply.size;
     keys_.resize(hwy::RoundUpTo(count_, lanes));
     auto key = keys_.begin();
@@ -74,24 +74,13 @@ class Task {
     }
   }
 
-  template <class Visit>
-  HWY_INLINE void for_each_vector(Visit visit) const {
-    int64_t part = 0;
-    for (; part + lanes <= size_; part += lanes) {
-      visit(part, lanes);
-    }
-    if (part < size_) {
-      visit(part, size_ - part);
-    }
-  }
-
   HWY_INLINE Vector products(const float* query, int64_t first) const {
     std::array<Vector, lanes> sums;
     HWY_UNROLL(16)
     for (Vector& sum : sums) {
       sum = hn::Zero(floats);
     }
-    for_each_vector([&](int64_t part, int64_t count) __attribute__((always_inline)) {
+    for_each_vector(size_, [&](int64_t part, int64_t count) __attribute__((always_inline)) {
       const Vector loaded = load(query + part, count);
       HWY_UNROLL(16)
       for (int64_t i = 0; i < lanes; ++i) {
@@ -122,19 +111,14 @@ class Task {
   }
 
   HWY_INLINE void add_values(const float* shares, int64_t first, float* result) const {
-    for_each_vector([&](int64_t part, int64_t count) __attribute__((always_inline)) {
+    for_each_vector(size_, [&](int64_t part, int64_t count) __attribute__((always_inline)) {
       Vector sum = hn::Zero(floats);
       HWY_UNROLL(16)
       for (int64_t i = 0; i < lanes; ++i) {
         const Vector value = load(keys_[first + i] + size_ + part, count);
         sum = hn::MulAdd(hn::Set(floats, shares[i]), value, sum);
       }
-      sum = hn::Add(sum, load(result + part, count));
-      if (count == lanes) {
-        hn::StoreU(sum, floats, result + part);
-      } else {
-        hn::StoreN(sum, floats, result + part, count);
-      }
+      store(hn::Add(sum, load(result + part, count)), result + part, count);
     });
   }
 
@@ -151,12 +135,42 @@ template <class Number>
 void run_tasks(const Decoding& decoding, int64_t begin, int64_t end) {
   Task<Number> task(decoding);
   for (int64_t index = begin; index < end; ++index) {
-    task.run(index / decoding.key_heads, index % decoding.key_heads);
+    task.run(index / decoding.cache.key_heads, index % decoding.cache.key_heads);
+  }
+}
+
+template <class Number>
+void write_rows(
+    const CacheLayer& cache,
+    std::span<const int64_t> slots,
+    const float* keys,
+    const float* values) {
+  const int64_t size = cache.head_size;
+  for (const int64_t slot : slots) {
+    for (int64_t head = 0; head < cache.key_heads; ++head, keys += size, values += size) {
+      Number* key = static_cast<Number*>(cache.numbers) + (head * cache.slots + slot) * 2 * size;
+      for_each_vector(size, [&](int64_t part, int64_t count) __attribute__((always_inline)) {
+        store(load(keys + part, count), key + part, count);
+        store(load(values + part, count), key + size + part, count);
+      });
+    }
+  }
+}
+
+void write(
+    const CacheLayer& cache,
+    std::span<const int64_t> slots,
+    const float* keys,
+    const float* values) {
+  if (cache.is_bf16) {
+    write_rows<hwy::bfloat16_t>(cache, slots, keys, values);
+  } else {
+    write_rows<float>(cache, slots, keys, values);
   }
 }
 
 void decode(const Decoding& decoding, int64_t begin, int64_t end) {
-  if (decoding.bf16_cache) {
+  if (decoding.cache.is_bf16) {
     run_tasks<hwy::bfloat16_t>(decoding, begin, end);
   } else {
     run_tasks<float>(decoding, begin, end);
@@ -170,7 +184,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace vlm::kernels {
 
+HWY_EXPORT(write);
 HWY_EXPORT(decode);
+
+void write_to_cache(
+    const CacheLayer& cache,
+    std::span<const int64_t> slots,
+    const float* keys,
+    const float* values) {
+  HWY_DYNAMIC_DISPATCH(write)(cache, slots, keys, values);
+}
 
 void attend_to_cache(const Decoding& decoding, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(decode)(decoding, begin, end);

@@ -1,4 +1,5 @@
-// Attention of each row's newest token over the key-value cache, for the CPU.
+// Attention of each row's newest token over the key-value cache, for the CPU. All tensors are
+// contiguous.
 #pragma once
 
 #include <cstdint>
@@ -20,15 +21,26 @@ struct Context {
   Span reply;
 };
 
-/// All tensors are contiguous.
+/// One layer's [key heads, slots, a key and a value, head size].
+struct CacheLayer {
+  void* numbers;
+  bool is_bf16;  ///< Otherwise fp32.
+  int64_t key_heads;
+  int64_t slots;
+  int64_t head_size;
+};
+
+/// `keys` and `values` are [slots, key heads, head size].
+void write_to_cache(
+    const CacheLayer& cache,
+    std::span<const int64_t> slots,
+    const float* keys,
+    const float* values);
+
 struct Decoding {
   const float* queries;  ///< [contexts, heads, head size], as is the result.
-  const void* cache;     ///< [key heads, slots, a key and a value, head size]
-  bool bf16_cache;       ///< Otherwise fp32.
-  int64_t slots;
+  CacheLayer cache;
   int64_t heads;
-  int64_t key_heads;
-  int64_t head_size;
   std::span<const Context> contexts;
   float* result;
 };

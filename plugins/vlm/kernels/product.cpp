@@ -185,7 +185,9 @@ HWY_NOINLINE void multiply_tile(
   for (int64_t i = 0; i < rows; ++i) {
     HWY_UNROLL(3)
     for (int64_t j = 0; j < tile_outputs; ++j) {
-      product.result[(row + i) * product.outputs + outputs[j]] = totals[j][i];
+      const int64_t cell = (row + i) * product.outputs + outputs[j];
+      product.result[cell] =
+          totals[j][i] + (product.residual != nullptr ? product.residual[cell] : 0);
     }
   }
 }
@@ -243,17 +245,15 @@ void multiply_range(const Product& product, int64_t begin, int64_t end) {
 
 template <class Row>
 void dequantize_as(const Weights& weights, int64_t begin, int64_t end, bool to_bf16, void* result) {
-  const hn::Rebind<hwy::bfloat16_t, Floats> halves;
   const Row all(weights, 0);  // Rows hold whole groups, so they can be read as one.
   for (int64_t first = begin * weights.width; first < end * weights.width; first += Row::step) {
     HWY_UNROLL(8)
     for (int64_t offset = 0; offset < Row::step; offset += lanes) {
       const Vector numbers = all.at(first, offset, lanes);
       if (to_bf16) {
-        auto* to = static_cast<hwy::bfloat16_t*>(result) + first + offset;
-        hn::StoreU(hn::DemoteTo(halves, numbers), halves, to);
+        store(numbers, static_cast<hwy::bfloat16_t*>(result) + first + offset);
       } else {
-        hn::StoreU(numbers, floats, static_cast<float*>(result) + first + offset);
+        store(numbers, static_cast<float*>(result) + first + offset);
       }
     }
   }

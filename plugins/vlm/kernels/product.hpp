@@ -29,7 +29,8 @@ struct Product {
   bool may_round;  ///< The inputs and weights, to bf16, where the processor multiplies that faster.
   int64_t rows;
   int64_t outputs;
-  float* result;  ///< [rows, outputs]
+  const float* residual;  ///< Added to the result; may be null.
+  float* result;          ///< [rows, outputs]
 };
 
 /// Writes the outputs from `begin` to `end`. None depends on the range, or on another row.

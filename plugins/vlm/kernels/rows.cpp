@@ -64,6 +64,35 @@ void rotate_heads(
   }
 }
 
+Vector sigmoid(Vector x) {
+  const Vector one = hn::Set(floats, 1);
+  return hn::Div(one, hn::Add(one, hn::Exp(floats, hn::Min(hn::Neg(x), hn::Set(floats, 50)))));
+}
+
+void gate_forward(std::span<const float> gate, const float* up, float* result) {
+  for_each_vector(std::ssize(gate), [&](int64_t i, int64_t count) __attribute__((always_inline)) {
+    const Vector x = load(&gate[i], count);
+    store(hn::Mul(hn::Mul(x, sigmoid(x)), load(up + i, count)), result + i, count);
+  });
+}
+
+void gate_backward(
+    std::span<const float> gate,
+    const float* up,
+    const float* by_result,
+    float* by_gate,
+    float* by_up) {
+  for_each_vector(std::ssize(gate), [&](int64_t i, int64_t count) __attribute__((always_inline)) {
+    const Vector x = load(&gate[i], count);
+    const Vector incoming = load(by_result + i, count);
+    const Vector open = sigmoid(x);
+    const Vector silu = hn::Mul(x, open);
+    const Vector slope = hn::MulAdd(silu, hn::Sub(hn::Set(floats, 1), open), open);
+    store(hn::Mul(hn::Mul(incoming, slope), load(up + i, count)), by_gate + i, count);
+    store(hn::Mul(incoming, silu), by_up + i, count);
+  });
+}
+
 }  // namespace
 }  // namespace vlm::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -74,6 +103,8 @@ namespace vlm::kernels {
 HWY_EXPORT(norm_forward);
 HWY_EXPORT(norm_backward);
 HWY_EXPORT(rotate_heads);
+HWY_EXPORT(gate_forward);
+HWY_EXPORT(gate_backward);
 
 void normalise(const Norm& norm, float* result) {
   HWY_DYNAMIC_DISPATCH(norm_forward)(norm, result);
@@ -90,6 +121,19 @@ void rotate(
     const float* signed_sines,
     float* result) {
   HWY_DYNAMIC_DISPATCH(rotate_heads)(heads, cosines, signed_sines, result);
+}
+
+void swiglu(std::span<const float> gate, const float* up, float* result) {
+  HWY_DYNAMIC_DISPATCH(gate_forward)(gate, up, result);
+}
+
+void swiglu_backward(
+    std::span<const float> gate,
+    const float* up,
+    const float* by_result,
+    float* by_gate,
+    float* by_up) {
+  HWY_DYNAMIC_DISPATCH(gate_backward)(gate, up, by_result, by_gate, by_up);
 }
 
 }  // namespace vlm::kernels

@@ -25,4 +25,14 @@ void rotate(
     const float* signed_sines,
     float* result);
 
+/// silu(gate) x up.
+void swiglu(std::span<const float> gate, const float* up, float* result);
+
+void swiglu_backward(
+    std::span<const float> gate,
+    const float* up,
+    const float* by_result,
+    float* by_gate,
+    float* by_up);
+
 }  // namespace vlm::kernels

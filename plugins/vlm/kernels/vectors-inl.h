@@ -31,6 +31,35 @@ HWY_INLINE Vector load(const hwy::bfloat16_t* numbers, int64_t count = lanes) {
       floats, count == lanes ? hn::LoadU(halves, numbers) : hn::LoadN(halves, numbers, count));
 }
 
+HWY_INLINE void store(Vector vector, float* numbers, int64_t count = lanes) {
+  if (count == lanes) {
+    hn::StoreU(vector, floats, numbers);
+  } else {
+    hn::StoreN(vector, floats, numbers, count);
+  }
+}
+
+HWY_INLINE void store(Vector vector, hwy::bfloat16_t* numbers, int64_t count = lanes) {
+  const hn::Rebind<hwy::bfloat16_t, Floats> halves;
+  if (count == lanes) {
+    hn::StoreU(hn::DemoteTo(halves, vector), halves, numbers);
+  } else {
+    hn::StoreN(hn::DemoteTo(halves, vector), halves, numbers, count);
+  }
+}
+
+/// Calls `visit` with the offset of each vector in `size` numbers, and how many of them it holds.
+template <class Visit>
+HWY_INLINE void for_each_vector(int64_t size, Visit visit) {
+  int64_t offset = 0;
+  for (; offset + lanes <= size; offset += lanes) {
+    visit(offset, lanes);
+  }
+  if (offset < size) {
+    visit(offset, size - offset);
+  }
+}
+
 /// Lane i is the sum of vector i's lanes, added in an order that does not depend on `Count`.
 template <size_t Count, int64_t Width = lanes>
 HWY_INLINE Vector sum_each(const std::array<Vector, Count>& vectors) {

@@ -99,12 +99,14 @@ TokenBytes::TokenBytes(const ModelConfig& config)
       layers(real(config.decoder.layers)),
       state(element * real(config.decoder.width)),
       inner(element * real(config.decoder.feed_forward)),
+      inners_kept(config.execution.on_cpu && !config.execution.bf16 ? 3 : 4),
       queries(in_attention * real(config.decoder.heads * config.decoder.head_size)),
       keys(in_attention * real(config.decoder.key_value_heads * config.decoder.head_size)) {}
 
 double TokenBytes::kept(int64_t lora_rank) const {
   const double adapters = 7 * element * real(lora_rank);
-  return over_layers(layers, state, 4 * state + 2 * queries + 2 * keys + 4 * inner + adapters) +
+  return over_layers(
+             layers, state, 4 * state + 2 * queries + 2 * keys + inners_kept * inner + adapters) +
          4 * state;
 }
 

@@ -31,6 +31,7 @@ struct TokenBytes {
   double layers;
   double state;
   double inner;
+  double inners_kept;  ///< The CPU's fused SwiGLU, which is for fp32, keeps one fewer.
   double queries;
   double keys;
 };

@@ -6,7 +6,7 @@
 
 #include "kernels/attention.hpp"
 #include "model/backward.hpp"
-#include "model/matrix.hpp"
+#include "model/fused.hpp"
 #include "model/varlen_attention.hpp"
 
 namespace vlm {
@@ -80,26 +80,6 @@ at::Tensor attend_on_tree(
   return result;
 }
 
-at::Tensor attend_to_cache(
-    std::span<const Context> contexts, const at::Tensor& queries, const at::Tensor& cache) {
-  TORCH_INTERNAL_ASSERT(queries.is_contiguous() && cache.is_contiguous());
-  at::Tensor result = queries.new_empty({queries.size(0), queries.size(1) * queries.size(2)});
-  const kernels::Decoding decoding{
-      .queries = queries.const_data_ptr<float>(),
-      .cache = cache.const_data_ptr(),
-      .bf16_cache = cache.scalar_type() == at::kBFloat16,
-      .slots = cache.size(1),
-      .heads = queries.size(1),
-      .key_heads = cache.size(0),
-      .head_size = cache.size(3),
-      .contexts = contexts,
-      .result = result.data_ptr<float>()};
-  at::parallel_for(0, queries.size(0) * decoding.key_heads, 1, [&](int64_t begin, int64_t end) {
-    kernels::attend_to_cache(decoding, begin, end);
-  });
-  return result;
-}
-
 }  // namespace
 
 TreeAttention tree_attention(
@@ -118,7 +98,7 @@ CacheAttention cache_attention(
   if (!device.is_cpu()) {
     return varlen::cache_attention(contexts, config, device);
   }
-  return std::bind_front(attend_to_cache, contexts);
+  return std::bind_front(fused::attend_to_cache, contexts);
 }
 
 }  // namespace vlm

@@ -1,7 +1,6 @@
 #include "model/decoder.hpp"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/silu.h>
 
 #include <numeric>
 #include <redraft/sdk/host.hpp>
@@ -106,9 +105,9 @@ at::Tensor Decoder::run_layer(size_t index, const Pass& pass, at::Tensor x) cons
     normed = normed.index_select(0, asking.rows);
   }
   const at::Tensor queries = asking.rotate(in_heads(layer.query(normed), layer.query_norm));
-  x = x + layer.output(like(asking.attend(index, queries, keys, values), x));
+  x = layer.output(like(asking.attend(index, queries, keys, values), x), x);
   normed = layer.feed_forward_norm(x);
-  return x + layer.down(at::silu(layer.gate(normed)) * layer.up(normed));
+  return layer.down(swiglu(layer.gate(normed), layer.up(normed)), x);
 }
 
 at::Tensor Decoder::forward(

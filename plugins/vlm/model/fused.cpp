@@ -12,16 +12,41 @@
 namespace vlm::fused {
 namespace {
 
-at::Tensor dense_fp32(const at::Tensor& x) {
-  return (x.scalar_type() == at::kFloat ? x : x.to(at::kFloat)).contiguous();
-}
-
 at::Tensor empty_fp32(at::IntArrayRef shape) {
   return at::detail::empty_cpu(shape, at::kFloat);
 }
 
+at::Tensor dense_fp32(const at::Tensor& x) {
+  return (x.scalar_type() == at::kFloat ? x : x.to(at::kFloat)).contiguous();
+}
+
+at::Tensor norm_weights(const at::Tensor& weight) {
+  if (weight.scalar_type() == at::kFloat) {
+    return weight;
+  }
+  // This is on the way of every decoding step, and `to` takes longer to start than this to end.
+  at::Tensor wide = empty_fp32(weight.sizes());
+  std::copy_n(weight.const_data_ptr<at::BFloat16>(), weight.numel(), wide.data_ptr<float>());
+  return wide;
+}
+
 std::span<const float> numbers(const at::Tensor& dense) {
   return {dense.const_data_ptr<float>(), static_cast<size_t>(dense.numel())};
+}
+
+/// Null for an undefined tensor.
+const float* numbers_if_any(const at::Tensor& dense) {
+  return dense.defined() ? dense.const_data_ptr<float>() : nullptr;
+}
+
+kernels::CacheLayer describe_cache(const at::Tensor& cache) {
+  TORCH_INTERNAL_ASSERT(cache.is_contiguous());
+  return {
+      cache.data_ptr(),
+      cache.scalar_type() == at::kBFloat16,
+      cache.size(0),
+      cache.size(1),
+      cache.size(3)};
 }
 
 kernels::Weights describe_weights(const Matrix& matrix) {
@@ -37,28 +62,16 @@ kernels::Weights describe_weights(const Matrix& matrix) {
   return {format, numbers.const_data_ptr(), matrix.scales.const_data_ptr(), width};
 }
 
-/// `inner` and `up` are an adapter's two factors, or undefined.
-at::Tensor product(
-    const at::Tensor& inputs,
-    const Matrix& weights,
-    double scale,
-    bool may_round,
-    const at::Tensor& inner = {},
-    const at::Tensor& up = {}) {
+/// Fills in the rest of `whole`.
+at::Tensor product(const at::Tensor& inputs, const Matrix& weights, kernels::Product whole) {
   TORCH_INTERNAL_ASSERT(weights.inputs() == inputs.size(1));
   const at::Tensor result = empty_fp32({inputs.size(0), weights.outputs()});
-  const kernels::Product whole{
-      .inputs = inputs.const_data_ptr<float>(),
-      .weights = describe_weights(weights),
-      .inner = up.defined() ? inner.const_data_ptr<float>() : nullptr,
-      .up = up.defined() ? up.const_data_ptr<float>() : nullptr,
-      .rank = up.defined() ? up.size(1) : 0,
-      .scale = static_cast<float>(scale),
-      .may_round = may_round,
-      .rows = result.size(0),
-      .outputs = result.size(1),
-      .result = result.data_ptr<float>()};
-  constexpr int64_t weights_worth_a_thread = 4096;
+  whole.inputs = inputs.const_data_ptr<float>();
+  whole.weights = describe_weights(weights);
+  whole.rows = result.size(0);
+  whole.outputs = result.size(1);
+  whole.result = result.data_ptr<float>();
+  constexpr int64_t weights_worth_a_thread = 16384;
   const int64_t grain = weights_worth_a_thread / weights.inputs() + 1;
   at::parallel_for(0, whole.outputs, grain, [&](int64_t begin, int64_t end) {
     kernels::multiply(whole, begin, end);
@@ -81,7 +94,7 @@ void for_each_row(const at::Tensor& x, int64_t width, Visit visit) {
 std::vector<at::Tensor> rms_norm_backward(
     const at::Tensor& x, const at::Tensor& weight, float epsilon, const at::Tensor& by_result) {
   const at::Tensor rows = dense_fp32(x);
-  const at::Tensor weights = dense_fp32(like(weight, x));
+  const at::Tensor weights = norm_weights(weight);
   const at::Tensor incoming = dense_fp32(by_result);
   const at::Tensor by_rows = empty_fp32(x.sizes());
   // Each thread has its own sums, a cache line apart.
@@ -96,6 +109,21 @@ std::vector<at::Tensor> rms_norm_backward(
   return {like(by_rows, x), like(by_weights.narrow(1, 0, weight.numel()).sum(0), weight)};
 }
 
+std::vector<at::Tensor> swiglu_backward(
+    const at::Tensor& gate, const at::Tensor& up, const at::Tensor& by_result) {
+  const at::Tensor incoming = by_result.contiguous();
+  std::vector<at::Tensor> by{empty_fp32(gate.sizes()), empty_fp32(gate.sizes())};
+  for_each_row(gate, gate.size(1), [&](int64_t offset) {
+    kernels::swiglu_backward(
+        numbers(gate).subspan(offset, gate.size(1)),
+        &numbers(up)[offset],
+        &numbers(incoming)[offset],
+        by[0].data_ptr<float>() + offset,
+        by[1].data_ptr<float>() + offset);
+  });
+  return by;
+}
+
 }  // namespace
 
 bool suits_linear(int64_t rows, at::Device device) {
@@ -104,13 +132,69 @@ bool suits_linear(int64_t rows, at::Device device) {
 }
 
 at::Tensor linear(
-    const at::Tensor& x, const Matrix& weights, const Adapter& adapter, bool in_bf16) {
+    const at::Tensor& x,
+    const Matrix& weights,
+    const Adapter& adapter,
+    bool in_bf16,
+    const at::Tensor& residual) {
   const at::Tensor inputs = dense_fp32(x);
-  if (!adapter.down.defined()) {
-    return product(inputs, weights, 1, in_bf16);
+  const at::Tensor added = residual.defined() ? dense_fp32(residual) : residual;
+  const bool adapts = adapter.down.defined();
+  const at::Tensor inner =
+      adapts ? product(inputs, {adapter.down}, {.scale = static_cast<float>(adapter.scale)})
+             : at::Tensor();
+  return product(
+      inputs,
+      weights,
+      {.inner = numbers_if_any(inner),
+       .up = numbers_if_any(adapter.up),
+       .rank = adapts ? inner.size(1) : 0,
+       .scale = 1,
+       .may_round = in_bf16,
+       .residual = numbers_if_any(added)});
+}
+
+void write_to_cache(
+    const at::Tensor& cache,
+    const at::Tensor& slots,
+    const at::Tensor& keys,
+    const at::Tensor& values) {
+  kernels::write_to_cache(
+      describe_cache(cache),
+      {slots.const_data_ptr<int64_t>(), static_cast<size_t>(slots.numel())},
+      dense_fp32(keys).const_data_ptr<float>(),
+      dense_fp32(values).const_data_ptr<float>());
+}
+
+at::Tensor attend_to_cache(
+    std::span<const kernels::Context> contexts,
+    const at::Tensor& queries,
+    const at::Tensor& cache) {
+  TORCH_INTERNAL_ASSERT(queries.is_contiguous());
+  at::Tensor result = empty_fp32({queries.size(0), queries.size(1) * queries.size(2)});
+  const kernels::Decoding decoding{
+      .queries = queries.const_data_ptr<float>(),
+      .cache = describe_cache(cache),
+      .heads = queries.size(1),
+      .contexts = contexts,
+      .result = result.data_ptr<float>()};
+  at::parallel_for(0, queries.size(0) * cache.size(0), 1, [&](int64_t begin, int64_t end) {
+    kernels::attend_to_cache(decoding, begin, end);
+  });
+  return result;
+}
+
+at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up) {
+  TORCH_INTERNAL_ASSERT(gate.is_contiguous() && up.is_contiguous());
+  at::Tensor result = empty_fp32(gate.sizes());
+  auto* to = result.data_ptr<float>();
+  for_each_row(gate, gate.size(1), [&](int64_t offset) {
+    kernels::swiglu(numbers(gate).subspan(offset, gate.size(1)), &numbers(up)[offset], to + offset);
+  });
+  if (compute_requires_grad(gate, up)) {
+    set_backward(result, std::bind_front(swiglu_backward, gate.detach(), up.detach()), gate, up);
   }
-  const at::Tensor inner = product(inputs, {adapter.down}, adapter.scale, /*may_round=*/false);
-  return product(inputs, weights, 1, in_bf16, inner, adapter.up);
+  return result;
 }
 
 at::Tensor dequantize(const Matrix& matrix, at::ScalarType type) {
@@ -126,7 +210,7 @@ at::Tensor dequantize(const Matrix& matrix, at::ScalarType type) {
 at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilon) {
   const auto floor = static_cast<float>(epsilon);
   const at::Tensor rows = dense_fp32(x);
-  const at::Tensor weights = dense_fp32(like(weight, x));
+  const at::Tensor weights = norm_weights(weight);
   const at::Tensor wide = empty_fp32(x.sizes());
   const float* from = rows.const_data_ptr<float>();
   auto* to = wide.data_ptr<float>();

@@ -3,7 +3,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 
-#include "model/layers.hpp"
+#include "model/fused.hpp"
 
 namespace vlm {
 
@@ -42,9 +42,12 @@ void KvCache::release(Span span) {
   }
 }
 
-// One write into a contiguous tensor: CUDA's deterministic kernel would copy a strided one whole.
 void KvCache::write(
     size_t index, const at::Tensor& slots, const at::Tensor& keys, const at::Tensor& values) const {
+  if (pool_.is_cpu()) {
+    return fused::write_to_cache(layers_[index], slots, keys, values);
+  }
+  // One write into a contiguous tensor: CUDA's deterministic kernel would copy a strided one whole.
   layers_[index].index_copy_(1, slots, like(at::stack({keys, values}, 2), pool_).transpose(0, 1));
 }
 

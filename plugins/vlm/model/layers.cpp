@@ -7,12 +7,23 @@
 #include <ATen/ops/pow.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/silu.h>
 #include <ATen/ops/tensor.h>
 
 #include "model/backward.hpp"
 #include "model/fused.hpp"
 
 namespace vlm {
+namespace {
+
+/// A bf16 model's trained weights are rounded even for the fp32 activations of decoding on a CPU,
+/// so that it replies as its export does.
+at::Tensor as_used(const at::Tensor& weight, bool in_bf16) {
+  const bool is_trained = weight.defined() && weight.scalar_type() == at::kFloat;
+  return in_bf16 && is_trained ? weight.to(at::kBFloat16) : weight;
+}
+
+}  // namespace
 
 Linear Linear::plain(
     const WeightSource& source, const std::string& name, int64_t inputs, int64_t outputs) {
@@ -29,21 +40,30 @@ Linear Linear::biased(
   return layer;
 }
 
-at::Tensor Linear::operator()(const at::Tensor& x) const {
-  const bool is_fused = fused::suits_linear(x.size(0), x.device());
-  at::Tensor y = is_fused ? fused::linear(x, weights_, adapter_, in_bf16_) : weights_.multiply(x);
-  if (!is_fused && adapter_.down.defined()) {
+at::Tensor Linear::operator()(const at::Tensor& x, const at::Tensor& residual) const {
+  const auto plus = [&](const at::Tensor& y, const at::Tensor& term) {
+    return term.defined() ? y.add_(like(term, x)) : y;
+  };
+  if (fused::suits_linear(x.size(0), x.device())) {
+    const Matrix weights{as_used(weights_.numbers, in_bf16_), weights_.scales};
+    const at::Tensor y = fused::linear(x, weights, adapter_, in_bf16_, residual);
+    return like(plus(y, as_used(bias_, in_bf16_)), x);
+  }
+  const at::Tensor y = weights_.multiply(x);
+  if (adapter_.down.defined()) {
     y.add_(Matrix{adapter_.up}.multiply(Matrix{adapter_.down}.multiply(x)), adapter_.scale);
   }
-  return like(bias_.defined() ? y.add_(like(bias_, x)) : y, x);
+  return plus(plus(y, bias_), residual);
 }
 
 RmsNorm::RmsNorm(const WeightSource& source, const std::string& name, int64_t width, double epsilon)
-    : weight_(source.weight(name + ".weight", {width}, {Start::ones})), epsilon_(epsilon) {}
+    : weight_(source.weight(name + ".weight", {width}, {Start::ones})),
+      epsilon_(epsilon),
+      in_bf16_(source.in_bf16) {}
 
 at::Tensor RmsNorm::operator()(const at::Tensor& x) const {
   if (x.is_cpu()) {
-    return fused::rms_norm(x, weight_, epsilon_);
+    return fused::rms_norm(x, as_used(weight_, in_bf16_), epsilon_);
   }
   return at::rms_norm(x, weight_.sizes(), like(weight_, x), epsilon_);
 }
@@ -75,6 +95,11 @@ at::Tensor Rotation::operator()(const at::Tensor& heads) const {
   const at::Tensor wide = like(heads, cosines);
   const at::Tensor swapped = wide.unflatten(2, {2, -1}).flip(2).flatten(2);
   return (wide * cosines).addcmul_(swapped, signed_sines);
+}
+
+at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up) {
+  const bool is_fused = gate.is_cpu() && gate.scalar_type() == at::kFloat;
+  return is_fused ? fused::swiglu(gate, up) : at::silu(gate) * up;
 }
 
 at::Tensor rotary_frequencies(double theta, int64_t width) {

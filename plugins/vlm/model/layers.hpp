@@ -51,8 +51,8 @@ class Linear {
   static Linear biased(
       const WeightSource& source, const std::string& name, int64_t inputs, int64_t outputs);
 
-  /// [rows, inputs] to [rows, outputs].
-  at::Tensor operator()(const at::Tensor& x) const;
+  /// [rows, inputs] to [rows, outputs], plus any `residual`.
+  at::Tensor operator()(const at::Tensor& x, const at::Tensor& residual = {}) const;
 
  private:
   Matrix weights_;
@@ -69,6 +69,7 @@ class RmsNorm {
  private:
   at::Tensor weight_;
   double epsilon_;
+  bool in_bf16_;
 };
 
 class LayerNorm {
@@ -95,6 +96,9 @@ struct Rotation {
   /// Turns [rows, heads, head size], and gives fp32.
   at::Tensor operator()(const at::Tensor& heads) const;
 };
+
+/// silu(gate) x up.
+at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up);
 
 /// One for each pair of `width` elements.
 at::Tensor rotary_frequencies(double theta, int64_t width);

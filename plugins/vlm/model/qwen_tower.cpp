@@ -5,7 +5,6 @@
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/meshgrid.h>
-#include <ATen/ops/silu.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/upsample_bilinear2d.h>
 
@@ -132,7 +131,7 @@ class QwenTower final : public Tower {
     const Linear gate = Linear::biased(source, name + ".gate_proj", width, inner);
     const Linear up = Linear::biased(source, name + ".up_proj", width, inner);
     const Linear down = Linear::biased(source, name + ".down_proj", inner, width);
-    return [=](const at::Tensor& x) { return down(at::silu(gate(x)) * up(x)); };
+    return [=](const at::Tensor& x) { return down(swiglu(gate(x), up(x))); };
   }
 
   Layer make_layer(const WeightSource& source, const std::string& name) const {

@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/rms_norm.h>
+#include <ATen/ops/silu.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
@@ -65,23 +66,26 @@ int64_t up_to(int64_t most) {
 
 }  // namespace
 
-TEST_CASE("A linear layer on few rows equals LibTorch's, with any bias and adapter") {
+TEST_CASE("A linear layer on few rows equals LibTorch's, with any bias, adapter and residual") {
   const EachTarget target;
   CHECK_PROPERTY([](uint64_t seed, bool biased) {
     const RandomTensors random(seed);
     const int64_t inputs = up_to(100);
     const auto make = biased ? vlm::Linear::biased : vlm::Linear::plain;
     const int64_t rank = *rc::gen::element(0, 3, 16);
-    const vlm::Linear layer = make(random.weights(rank), "", inputs, up_to(200));
+    const int64_t outputs = up_to(200);
+    const vlm::Linear layer = make(random.weights(rank), "", inputs, outputs);
     const at::Tensor x = random({up_to(64), inputs}).to(either_type());
     const at::Tensor plain = layer(x);
+    const at::Tensor residual = vlm::like(random({x.size(0), outputs}), x);
     const c10::InferenceMode without_autograd;
     RC_ASSERT(vlm::fused::suits_linear(x.size(0), x.device()));
     require_close(layer(x), plain, x.scalar_type());
+    require_close(layer(x, residual), plain.add(residual), x.scalar_type());
   });
 }
 
-TEST_CASE("The fused norm and rotation equal LibTorch's, and so do their gradients") {
+TEST_CASE("The fused norm, rotation and SwiGLU equal LibTorch's, and so do their gradients") {
   const EachTarget target;
   CHECK_PROPERTY([](uint64_t seed) {
     const RandomTensors random(seed);
@@ -100,6 +104,10 @@ TEST_CASE("The fused norm and rotation equal LibTorch's, and so do their gradien
     const at::Tensor second = halves[1].mul(angles.cos()).add(halves[0].mul(angles.sin()));
     const vlm::Rotation rotation = vlm::Rotation::by(angles.squeeze(1));
     require_close_with_gradients(rotation(x), at::cat({first, second}, 2), {x});
+
+    const at::Tensor gate = random({rows, half}).mul(*rc::gen::element(1, 100)).requires_grad_();
+    const at::Tensor up = random({rows, half}).requires_grad_();
+    require_close_with_gradients(vlm::swiglu(gate, up), at::silu(gate).mul(up), {gate, up});
   });
 }
 
