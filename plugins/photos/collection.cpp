@@ -128,8 +128,27 @@ std::string likeliest_naming(const std::vector<fs::path>& pictures, size_t capti
   const auto nested = std::ranges::count_if(pictures, &fs::path::has_parent_path);
   const auto beside_first = std::ranges::count(
       pictures, pictures[pictures.size() / 2].parent_path(), &fs::path::parent_path);
-  return 2 * nested > std::ssize(pictures) && beside_first < std::ssize(pictures) ? "folders"
-                                                                                  : "files";
+  if (2 * nested <= std::ssize(pictures) || beside_first == std::ssize(pictures)) {
+    return "files";
+  }
+  std::set<std::string> file_names;
+  std::set<fs::path> folders;
+  for (const fs::path& picture : pictures) {
+    file_names.insert(name_from_label(picture.stem()));
+    folders.insert(picture.parent_path());
+  }
+  if (file_names.size() > folders.size() && 2 * file_names.size() > pictures.size()) {
+    const fs::path& example = pictures[pictures.size() / 2];
+    throw rd::bad_option(
+        "path",
+        fmt::format(
+            R"(both the files and their folders have names. If {} shows '{}', add names = "files"; )"
+            R"(if it shows '{}', add names = "folders")",
+            example.string(),
+            name_from_label(example.stem()),
+            name_from_label(example.parent_path().filename())));
+  }
+  return "folders";
 }
 
 Collection read_folder(const fs::path& folder, std::string names) {

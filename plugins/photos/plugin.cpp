@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <redraft/cxx/random.hpp>
+#include <redraft/sdk/hash.hpp>
 #include <redraft/sdk/plugin.hpp>
 #include <redraft/sdk/source.hpp>
 
@@ -61,11 +62,12 @@ class Claims : public rd::Source {
   }
 
   rd::Value fingerprint() const override {
-    uint64_t digest = 0;
+    rd::Hash hash;
     for (const auto& [file, name, kind] : collection_.photographs) {
-      digest = rd::derive(rd::derive(rd::derive(digest, file), name), kind);
+      const rd::Bytes bytes = read_file(collection_.folder / file).value_or(rd::Bytes());
+      hash.add(file).add(name).add(kind).add(bytes.data(), bytes.size());
     }
-    return fmt::format("{:016x}", digest);
+    return hash.finish();
   }
 
   void item(int64_t index, rd::Record& fields) override {

@@ -3,6 +3,10 @@
 namespace vlm {
 namespace {
 
+bool has_no_rows(const Group& group) {
+  return group.rows.empty();
+}
+
 /// A start that it shares with an earlier reply is computed only once.
 int64_t new_tokens(const Row& row, std::span<const Row> earlier_rows) {
   int64_t fresh = std::ssize(row.reply);
@@ -32,7 +36,7 @@ std::vector<Group> read_groups(rd::Call& call, const ItemReader& read) {
       call.fail(*item, error);
     }
   }
-  std::erase_if(groups, [](const Group& group) { return group.rows.empty(); });
+  std::erase_if(groups, has_no_rows);
   return groups;
 }
 
@@ -64,12 +68,14 @@ std::vector<MicroBatch> micro_batches(std::span<Group> groups, const BatchSizes&
   return batches;
 }
 
-bool shrink(std::vector<Group>& groups, BatchSizes& sizes) {
+void drop_emitted(std::vector<Group>& groups) {
   for (Group& group : groups) {
     std::erase_if(group.rows, std::mem_fn(&Row::emitted));
   }
-  std::erase_if(groups, [](const Group& group) { return group.rows.empty(); });
+  std::erase_if(groups, has_no_rows);
+}
 
+bool shrink(std::span<const Group> groups, BatchSizes& sizes) {
   int64_t rows = 0;
   int64_t prompt_tokens = 0;
   int64_t reply_tokens = 0;
@@ -92,6 +98,7 @@ bool shrink(std::vector<Group>& groups, BatchSizes& sizes) {
     halve(sizes.logit_rows, reply_tokens);
   } else {
     halve(sizes.sampling_rows, rows);
+    sizes.kv_cache_tokens /= 2;
     halve(sizes.prefill_tokens, prompt_tokens);
     halve(sizes.logit_rows, rows);
   }

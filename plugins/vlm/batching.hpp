@@ -44,8 +44,9 @@ using MicroBatch = std::vector<GroupPart>;
 
 std::vector<MicroBatch> micro_batches(std::span<Group> groups, const BatchSizes& sizes);
 
-/// After memory has run out: drops the rows that were emitted, and halves what the rest would use
-/// of each size. False if none can be smaller.
-bool shrink(std::vector<Group>& groups, BatchSizes& sizes);
+void drop_emitted(std::vector<Group>& groups);
+
+/// Halves what the groups would use of each size. False if none can be smaller.
+bool shrink(std::span<const Group> groups, BatchSizes& sizes);
 
 }  // namespace vlm

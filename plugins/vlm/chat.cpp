@@ -17,7 +17,11 @@ size_t count_or(const rd::Value& option, int64_t fallback) {
 
 class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
  public:
-  explicit Chat(const rd::Setup& setup) : WithParking(setup), model_(setup) {
+  explicit Chat(const rd::Setup& setup)
+      : WithParking(setup),
+        model_(setup),
+        sizes_(batch_sizes(model_.config(), setup.options, setup.memory, false)),
+        training_sizes_(batch_sizes(model_.config(), setup.options, setup.memory, true)) {
     const rd::Record& options = setup.options;
     const DecoderConfig& decoder = model_.config().decoder;
     max_prompt_tokens_ = std::min<size_t>(
@@ -37,7 +41,8 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
         [&](const rd::Item& item, const Prompt& /*prompt*/) {
           return Row{.item = item, .constraint = read_constraint(item, call)};
         }};
-    within_memory(call, reader, [&](std::span<Group> groups, const BatchSizes& sizes) {
+    const BatchSizes& planned = call.wants_rollouts() ? training_sizes_ : sizes_;
+    within_memory(call, reader, planned, [&](std::span<Group> groups, const BatchSizes& sizes) {
       sample(model_, groups, sampling, sizes, call);
     });
   }
@@ -58,19 +63,20 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
           }
           return row;
         }};
-    within_memory(call, reader, [&](std::span<Group> groups, const BatchSizes& sizes) {
-      for (const MicroBatch& batch : micro_batches(groups, sizes)) {
-        if (!objective.check_only()) {
-          train_on(model_, batch, sampling.temperature, sizes.logit_rows, objective);
-        }
-        for (const GroupPart& group : batch) {
-          for (Row& row : group.rows) {
-            call.emit(row.item, {});
-            row.emitted = true;
+    within_memory(
+        call, reader, training_sizes_, [&](std::span<Group> groups, const BatchSizes& sizes) {
+          for (const MicroBatch& batch : micro_batches(groups, sizes)) {
+            if (!objective.check_only()) {
+              train_on(model_, batch, sampling.temperature, sizes.logit_rows, objective);
+            }
+            for (const GroupPart& group : batch) {
+              for (Row& row : group.rows) {
+                call.emit(row.item, {});
+                row.emitted = true;
+              }
+            }
           }
-        }
-      }
-    });
+        });
   }
 
   void begin(bool keep_reference) override { model().begin_training(keep_reference); }
@@ -100,22 +106,36 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
 
   /// Smaller batches last for this call alone, so that one large item does not slow the whole run.
   template <class Work>
-  void within_memory(rd::Call& call, const ItemReader& reader, Work work) {
+  void within_memory(rd::Call& call, const ItemReader& reader, BatchSizes sizes, Work work) {
     std::vector<Group> groups = read_groups(call, reader);
-    BatchSizes sizes = model_.batch_sizes();
+    model_.feature_cache().set_capacity(sizes.feature_cache_bytes);
     while (!groups.empty()) {
       try {
         return work(groups, sizes);
       } catch (const rd::Error& error) {
-        if (error.status() != RD_OUT_OF_MEMORY || !call.should_shrink() || !shrink(groups, sizes)) {
+        if (error.status() != RD_OUT_OF_MEMORY || !call.should_shrink()) {
           throw;
         }
+        drop_emitted(groups);
+        // The cache goes first. What it holds differs after a resume, and must not decide a size.
+        if (model_.feature_cache().set_capacity(0)) {
+          continue;
+        }
+        if (!shrink(groups, sizes)) {
+          throw rd::Error(RD_OUT_OF_MEMORY, error.what() + hint_for_one_row());
+        }
       }
-      model_.drop_cached_features();
       if (!std::exchange(has_shrunk_, true)) {
         rd::warn("vlm/chat ran out of memory, and makes its batches smaller whenever it does");
       }
     }
+  }
+
+  std::string hint_for_one_row() const {
+    const bool checkpoints = model_.config().execution.gradient_checkpointing;
+    return c10::str(
+        ", even for one reply; smaller pictures or a lower max_tokens need less",
+        checkpoints ? "" : ", and so does training with gradient_checkpointing = true");
   }
 
   Prompt read_prompt(const rd::Value& messages, bool may_think = true) const {
@@ -180,6 +200,8 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
   }
 
   Model model_;
+  BatchSizes sizes_;
+  BatchSizes training_sizes_;
   size_t max_prompt_tokens_;
   bool has_shrunk_ = false;
   std::optional<TokenFilter> token_filter_;  // Made for the first schema.

@@ -97,7 +97,10 @@ def test_folders_or_files_name_the_pictures_and_stray_files_are_passed_over(work
 
 def test_files_within_kinds_name_the_pictures_on_request(workspace):
     save(workspace, *(f"animal/{name}.png" for name in ANIMALS), "food/fig.png", "food/egg.png")
-    assert "give 1 to train on and 1 to test on" in claims(workspace, status=2).stderr
+    unclear = claims(workspace, status=2).stderr
+    assert """If animal/eel.png shows 'an eel', add names = "files";""" in unclear
+    too_few = claims(workspace, "names=folders", status=2).stderr
+    assert "give 1 to train on and 1 to test on" in too_few
     run = claims(workspace, "names=files")
     assert set(names(run).values()) == NAMES | {"a fig", "an egg"}
     assert all(item["answer"] == (item["prompt"] == item["object"]) for item in fields(run))
@@ -142,6 +145,14 @@ def test_grey_and_very_thin_pictures_are_shown(workspace):
     for name, mode in zip(ANIMALS, ["L", "LA", "P", "1", "I;16", "RGB"], strict=True):
         save(workspace, f"{name}.png", picture=Image.new(mode, (1, 500)))
     assert {row["status"] for row in claims(workspace).items()} == {"ok"}
+
+
+def test_a_run_is_not_shown_as_current_once_a_picture_has_changed(workspace):
+    save(workspace, *(f"{name}.png" for name in ANIMALS))
+    claims(workspace)
+    assert "Resuming" in claims(workspace).stderr
+    save(workspace, "cat.png", picture=Image.new("RGB", (8, 4), "blue"))
+    assert "began with another config" in claims(workspace, status=2).stderr
 
 
 def test_an_unreadable_photograph_fails_its_own_items(workspace):

@@ -10,7 +10,7 @@ import reference
 import test_training
 import torch
 import transformers
-from budgets import MIB
+from budgets import MIB, planned_peak
 from driver import ROLLOUTS, Plugin, PluginError
 from harness import ROOT, Workspace, settings
 from test_adapters import assert_differ, assert_gives, learn, logits
@@ -152,6 +152,27 @@ def test_a_model_that_cannot_fit_is_told_the_mildest_option_that_would_do(check_
     assert 'quantize = "int8" (11.3 MiB' in advice("15MiB")
     assert 'quantize = "int4" (6.0 MiB' in advice("8MiB")
     assert "quantize" not in advice("4MiB")
+
+
+def test_more_memory_never_makes_an_evaluation_take_smaller_batches(check_large):
+    check, large = check_large
+    stage = "stages=[{ kind = 'eval', data = 'test' }]"
+    enough_to_train = 20 * large.num_parameters()
+    peaks = [
+        planned_peak(check(stage, f"memory.cpu={enough_to_train + more}B").stdout)
+        for more in (-MIB, MIB)
+    ]
+    assert peaks[0] <= peaks[1]
+
+
+def test_a_reply_whose_cache_cannot_fit_is_refused_by_name(check_large):
+    check, large = check_large
+    budget = f"memory.cpu={4 * large.num_parameters() + 100_000}B"  # A token takes 512 bytes.
+    stage = "stages=[{ kind = 'eval', data = 'test' }]"
+    check(stage, budget, "models.vlm.max_tokens=150")
+    assert (
+        "a lower max_tokens" in check(stage, budget, "models.vlm.max_tokens=250", status=2).stderr
+    )
 
 
 def test_training_without_lora_is_refused(check_large, checkpoint):

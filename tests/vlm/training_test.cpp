@@ -195,6 +195,26 @@ TEST_CASE("Twenty failed loads leave the ledger where it was") {
   CHECK(host_ledger().total().now() == baseline);
 }
 
+TEST_CASE("What the tower's cache holds never decides how a batch is shrunk") {
+  std::vector<Record> items;
+  items.reserve(16);
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    items.push_back(demonstration(maze(seed), "a b c U"));
+  }
+  const size_t room = GENERATE(150'000, 200'000, 300'000, 450'000);
+  const auto gradient = [&](uint64_t pictures_seen) {
+    Chat chat(lora());
+    chat.policy().gradients();
+    const TightBudget budget(room);
+    for (uint64_t seed = 0; seed < pictures_seen; ++seed) {
+      REQUIRE(chat.call({maze(100 + seed)}, chat.mode("max_tokens = 1")).front().ok());
+    }
+    chat.train(items);
+    return chat.gradient();
+  };
+  CHECK(gradient(200) == gradient(0));  // Each takes 512 bytes.
+}
+
 TEST_CASE("A micro-batch that runs out of memory, at any point, adds no gradient") {
   Chat chat;
   chat.policy().gradients();

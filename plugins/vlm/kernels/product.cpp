@@ -128,7 +128,7 @@ HWY_INLINE void add_tile(
   std::array<const typename Row::Input*, Rows> inputs{};
   HWY_UNROLL(8)
   for (size_t i = 0; i < Rows; ++i) {
-    inputs[i] = first_input + std::min<int64_t>(i, rows - 1) * width;
+    inputs[i] = first_input + std::min(static_cast<int64_t>(i), rows - 1) * width;
   }
   const std::array readers{
       Row(weights, outputs[0]), Row(weights, outputs[1]), Row(weights, outputs[2])};

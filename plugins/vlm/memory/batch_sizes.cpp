@@ -10,17 +10,18 @@ namespace {
 
 constexpr double gibibyte = 1 << 30;
 
-/// What is left beside the weights and, if it fits at all, training's state and gradients.
-double room_in(double memory, const ModelConfig& config, const rd::Record& options) {
-  const auto weights = static_cast<double>(weight_bytes(config));
+/// The weights, and in training the optimiser's state and two sets of gradients.
+int64_t held_bytes(const ModelConfig& config, const rd::Record& options, bool in_training) {
+  if (!in_training) {
+    return weight_bytes(config);
+  }
+  if (options["lora"].is_null() && options["adapter"].is_null()) {
+    return bytes_for_a_trained_weight * count_parameters(config);
+  }
   // An `adapter` has yet to be read, and is taken to be of a usual rank.
-  const int64_t rank = options["lora"].is_null() ? 16 : options["lora"]["rank"].integer();
-  const bool trains_all = options["lora"].is_null() && options["adapter"].is_null();
-  const double training =
-      trains_all
-          ? 20 * static_cast<double>(count_parameters(config))
-          : weights + 20 * static_cast<double>(count_adapter_parameters(config.decoder, rank, {}));
-  return std::max(memory - (training <= memory ? training : weights), 0.0);
+  const int64_t rank = options["lora"].is_null() ? usual_rank : options["lora"]["rank"].integer();
+  return weight_bytes(config) +
+         bytes_for_a_trained_weight * count_adapter_parameters(config.decoder, rank, {});
 }
 
 int64_t how_many(double bytes, double each, double least, double most) {
@@ -30,8 +31,10 @@ int64_t how_many(double bytes, double each, double least, double most) {
 }  // namespace
 
 // Larger batches soon stop paying on a CPU, so there the shares have low ceilings.
-BatchSizes batch_sizes(const ModelConfig& config, const rd::Record& options, size_t memory) {
-  const double room = room_in(static_cast<double>(memory), config, options);
+BatchSizes batch_sizes(
+    const ModelConfig& config, const rd::Record& options, size_t memory, bool in_training) {
+  const auto held = static_cast<double>(held_bytes(config, options, in_training));
+  const double room = std::max(static_cast<double>(memory) - held, 0.0);
   const bool on_cpu = config.execution.on_cpu;
   const TokenBytes token(config);
   const auto given_or = [&](const char* option, int64_t fallback) {

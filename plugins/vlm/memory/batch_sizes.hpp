@@ -24,8 +24,9 @@ struct BatchSizes {
   }
 };
 
-/// Those that the options leave open are shares of what the weights and the training state leave of
-/// `memory`, which is rd_setup's.
-BatchSizes batch_sizes(const ModelConfig& config, const rd::Record& options, size_t memory);
+/// Those that the options leave open are shares of the room in `memory`, which is rd_setup's: what
+/// the weights leave, and `in_training` the training state too.
+BatchSizes batch_sizes(
+    const ModelConfig& config, const rd::Record& options, size_t memory, bool in_training);
 
 }  // namespace vlm

@@ -7,6 +7,11 @@
 
 namespace vlm {
 
+/// Itself, AdamW's two moments, the gradient held and a micro-batch's own, all in fp32.
+constexpr int64_t bytes_for_a_trained_weight = 20;
+
+constexpr int64_t usual_rank = 16;
+
 int64_t count_parameters(const ModelConfig& config);
 
 /// Of all the weights, as they are loaded.

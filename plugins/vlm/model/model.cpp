@@ -77,17 +77,23 @@ at::Tensor FeatureCache::get(const rd::Image& image, const std::function<at::Ten
   entries_.emplace_front(digest, features);
   index_[digest] = entries_.begin();
   bytes_ += features.nbytes();
+  set_capacity(capacity_);
+  return features;
+}
+
+bool FeatureCache::set_capacity(size_t bytes) {
+  capacity_ = bytes;
+  const bool is_over = bytes_ > capacity_;
   while (bytes_ > capacity_) {
     bytes_ -= entries_.back().second.nbytes();
     index_.erase(entries_.back().first);
     entries_.pop_back();
   }
-  return features;
+  return is_over;
 }
 
 Model::Model(const rd::Setup& setup)
     : blueprint_(make_blueprint(setup)),
-      batch_sizes_(vlm::batch_sizes(config(), setup.options, setup.memory)),
       seed_(setup.seed),
       device_(setup.device),
       lora_(on_device(starting_lora(config(), setup.options, seed_), device_)),
@@ -97,7 +103,6 @@ Model::Model(const rd::Setup& setup)
       current_(network_with(training_.optimiser().parameters())),
       token_mask_(make_token_mask(blueprint_).to(rd::torch::device(device_))),
       tower_is_frozen_(lora_ && adapts_only_the_decoder(*lora_, config().decoder)),
-      feature_cache_(batch_sizes_.feature_cache_bytes),
       parking_(weights_reader(blueprint_, device_)) {}
 
 Tensors Model::trained_weights() const {
@@ -110,7 +115,7 @@ Tensors Model::trained_weights() const {
 void Model::park(const std::filesystem::path& folder) {
   base_.reset();
   base_weights_.clear();
-  feature_cache_.clear();
+  feature_cache_.set_capacity(0);
   std::vector<at::Tensor> changing = training_.tensors();
   std::ranges::copy(loaded_lora_.tensors | std::views::values, std::back_inserter(changing));
   changing.push_back(token_mask_);

@@ -5,7 +5,6 @@
 #include <redraft/sdk/torch/parking.hpp>
 #include <redraft/sdk/torch/training_state.hpp>
 
-#include "memory/batch_sizes.hpp"
 #include "model/weights.hpp"
 
 namespace vlm {
@@ -23,17 +22,16 @@ struct PromptBatch {
 /// A frozen tower's output for the pictures seen most recently.
 class FeatureCache {
  public:
-  explicit FeatureCache(size_t capacity) : capacity_(capacity) {}
+  /// Returns whether that made it drop anything.
+  bool set_capacity(size_t bytes);
 
   /// What `compute` gives, or gave for a picture with the same pixels.
   at::Tensor get(const rd::Image& image, const std::function<at::Tensor()>& compute);
 
-  void clear() { *this = FeatureCache(capacity_); }
-
  private:
   using Entries = std::list<std::pair<std::string, at::Tensor>>;
 
-  size_t capacity_;
+  size_t capacity_ = 0;
   size_t bytes_ = 0;
   Entries entries_;  // The most recently used comes first.
   std::map<std::string, Entries::iterator> index_;
@@ -45,7 +43,7 @@ class Model {
 
   const ModelConfig& config() const { return blueprint_.config; }
   const ChatFormat& format() const { return *blueprint_.format; }
-  const BatchSizes& batch_sizes() const { return batch_sizes_; }
+  FeatureCache& feature_cache() { return feature_cache_; }
   rd::torch::TrainingState& training() { return training_; }
 
   const Network& current() const { return current_; }
@@ -65,8 +63,6 @@ class Model {
   /// See rd_memory.
   void park(const std::filesystem::path& folder);
   void restore() { parking_.restore(); }
-
-  void drop_cached_features() { feature_cache_.clear(); }
 
   /// See rd_weights.
   std::string digest(bool of_base);
@@ -89,7 +85,6 @@ class Model {
   std::string digest_of(const Tensors& tensors) const;
 
   Blueprint blueprint_;
-  BatchSizes batch_sizes_;
   uint64_t seed_;
   int32_t device_;
   std::optional<Lora> lora_;  // Its tensors are the trained ones.

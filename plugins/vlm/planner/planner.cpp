@@ -1,4 +1,5 @@
 // The planner of vlm/chat: see memory.h. It loads no LibTorch, and fetches only settings.
+#include <cmath>
 #include <redraft/sdk/plugin.hpp>
 
 #include "checkpoint/checkpoint.hpp"
@@ -52,7 +53,7 @@ class Planner final : public rd::Component {
         rank > 0 ? count_adapter_parameters(
                        config.decoder, rank, targets.is_null() ? rd::List() : targets.list())
                  : parameters_,
-        batch_sizes(config, options_, setup.memory)};
+        {}};
   }
 
   void call(rd::Call& call) override {
@@ -66,12 +67,17 @@ class Planner final : public rd::Component {
           prompt.is_null() ? 0 : prompt.number(),
           static_cast<double>(reply)};
       const bool training = item.input["training"].boolean();
+      subject_.sizes =
+          batch_sizes(subject_.config, options_, memory_, item.input["trained"] == true);
       const double working = (training ? training_bytes : sampling_bytes)(subject_, demand);
       return rd::Record{
           {"weights", weights(item.input["trained"] == true, item.input["base"] == true)},
           {"training_state", training_state(item.input["reference"].boolean())},
           {"working", static_cast<int64_t>(working)},
-          {"least_working", training ? 4 * subject_.trained : 0},  // A backward pass's gradients.
+          // A backward pass's gradients, or one reply's keys and values.
+          {"least_working",
+           training ? 4 * subject_.trained
+                    : reply * std::llround(TokenBytes(subject_.config).cached())},
           {"advice", advice(training)},
           {"refusal", training && is_frozen() ? quantize_needs_lora : ""}};
     });
@@ -103,14 +109,16 @@ class Planner final : public rd::Component {
       text += " lora = { rank = 16, alpha = 32 },";
     }
     // Frozen weights must leave room for an adapter's training, and for a little work.
-    const int64_t adapter =
-        has_lora() ? subject_.trained : count_adapter_parameters(subject_.config.decoder, 16, {});
-    const int64_t room = (memory_ - (training ? 20 * adapter : 0)) / 20 * 19;
+    const int64_t adapter = has_lora()
+                                ? subject_.trained
+                                : count_adapter_parameters(subject_.config.decoder, usual_rank, {});
+    const int64_t room =
+        (memory_ - (training ? bytes_for_a_trained_weight * adapter : 0)) / 20 * 19;
     if (weight_bytes(subject_.config) > room) {
       text += ways_to_fit(subject_.config, room);
     }
     if (!training) {
-      return text + " a lower sampling_batch or a smaller checkpoint";
+      return text + " a lower max_tokens or a smaller checkpoint";
     }
     text +=
         subject_.config.execution.gradient_checkpointing ? "" : " gradient_checkpointing = true,";
