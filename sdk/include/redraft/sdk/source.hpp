@@ -74,7 +74,10 @@ class Source : public Component {
     const auto work = [&] {
       for (size_t i = taken++; i < drafts.size(); i = taken++) {
         if (!drafts[i].failure) {
-          drafts[i].attempt([&] { complete(drafts[i].fields); });
+          drafts[i].attempt([&] {
+            throw_if_cancelled();
+            complete(drafts[i].fields);
+          });
         }
       }
     };
