@@ -1,6 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 project(redraft VERSION 0.1.0 LANGUAGES C CXX)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  message(FATAL_ERROR "redraft needs g++ 13 or later: ${CMAKE_CXX_COMPILER_VERSION} compiles its "
+    "coroutines into a program that crashes. Set CXX to a later one.")
+endif()
+
 option(REDRAFT_CUDA "Build the CUDA module, and use a CUDA build of LibTorch" OFF)
 option(REDRAFT_MINIMAL "Leave out Parquet, video, MPI and NCCL, whose libraries are too large to carry" OFF)
 option(BUILD_TESTING "Build the tests" ON)

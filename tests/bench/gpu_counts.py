@@ -50,7 +50,7 @@ def tally(event, vocabulary):
         counts["allocations"] = 1
     elif name == "aten::index_select" and shapes[0] == vocabulary:
         counts.update(passes=1, tokens=shapes[1][0])
-    elif name == "aten::mm" and shapes[1] == vocabulary[::-1]:
+    elif name.startswith("aten::addmm") and shapes[2] == vocabulary[::-1]:
         counts["logit_rows"] = shapes[0][0]
     elif event["pairs"]:
         kind = "backward" if name.endswith("backward") else "forward"

@@ -51,6 +51,7 @@ def write(family, size, folder):
     processor = reference.tiny_processor(family)
     config = (reference.tiny_smolvlm_config if family == "smolvlm" else qwen.tiny_config)(processor)
     config.text_config.intermediate_size = 64  # `quantize` needs whole groups of 32.
+    config.vision_config.intermediate_size = 44  # As Qwen2.5-VL's, which a GPU pads.
     if size == "real":
         enlarge(family, config, processor)
     save(config, processor, folder)

@@ -229,7 +229,7 @@ at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilo
 
 at::Tensor rotate(const at::Tensor& heads, const Rotation& rotation) {
   const at::Tensor inputs = dense_fp32(heads);
-  const at::Tensor result = empty_fp32(heads.sizes());
+  at::Tensor result = empty_fp32(heads.sizes());
   TORCH_INTERNAL_ASSERT(rotation.cosines.is_contiguous() && rotation.signed_sines.is_contiguous());
   const std::span<const float> from = numbers(inputs);
   const std::span<const float> cosines = numbers(rotation.cosines);
@@ -244,14 +244,6 @@ at::Tensor rotate(const at::Tensor& heads, const Rotation& rotation) {
         &sines[offset / count],
         to + offset);
   });
-
-  if (compute_requires_grad(heads)) {
-    const auto turn_back = [rotation, type = heads.scalar_type()](const at::Tensor& by_result) {
-      return std::vector{
-          rotate(by_result, {rotation.cosines, rotation.signed_sines.neg()}).to(type)};
-    };
-    set_backward(result, turn_back, heads);
-  }
   return result;
 }
 

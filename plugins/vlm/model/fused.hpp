@@ -31,9 +31,11 @@ void write_to_cache(
 at::Tensor attend_to_cache(
     std::span<const kernels::Context> contexts, const at::Tensor& queries, const at::Tensor& cache);
 
+/// With no gradient.
+at::Tensor rotate(const at::Tensor& heads, const Rotation& rotation);
+
 /// These are differentiable.
 at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up);
 at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilon);
-at::Tensor rotate(const at::Tensor& heads, const Rotation& rotation);
 
 }  // namespace vlm::fused

@@ -47,8 +47,11 @@ void KvCache::write(
   if (pool_.is_cpu()) {
     return fused::write_to_cache(layers_[index], slots, keys, values);
   }
-  // One write into a contiguous tensor: CUDA's deterministic kernel would copy a strided one whole.
-  layers_[index].index_copy_(1, slots, like(at::stack({keys, values}, 2), pool_).transpose(0, 1));
+  // The largest of one number is a copy of it. LibTorch's deterministic copies sort the slots
+  // first, in a dozen kernels more.
+  const at::Tensor rows = at::stack({keys, values}, 2).transpose(0, 1);
+  const at::Tensor places = slots.view({1, -1, 1, 1}).expand_as(rows);
+  layers_[index].scatter_reduce_(1, places, rows, "amax", /*include_self=*/false);
 }
 
 void KvCache::copy(Span from, int64_t to) const {

@@ -1,8 +1,10 @@
 #include "model/layers.hpp"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/addcmul.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/pow.h>
 #include <ATen/ops/rms_norm.h>
@@ -23,6 +25,12 @@ at::Tensor as_used(const at::Tensor& weight, bool in_bf16) {
   return in_bf16 && is_trained ? weight.to(at::kBFloat16) : weight;
 }
 
+/// The operators widen and round as they go, which saves a pass for each.
+at::Tensor rotate_on_gpu(const at::Tensor& heads, const Rotation& rotation) {
+  at::Tensor swapped = heads.unflatten(2, {2, -1}).flip(2).flatten(2);
+  return at::addcmul_out(swapped, heads * rotation.cosines, swapped, rotation.signed_sines);
+}
+
 }  // namespace
 
 Linear Linear::plain(
@@ -40,7 +48,46 @@ Linear Linear::biased(
   return layer;
 }
 
+Linear Linear::padded(int64_t inputs, int64_t outputs) const {
+  const auto pad = [](const at::Tensor& tensor, at::IntArrayRef ends) {
+    return tensor.defined() ? at::constant_pad_nd(tensor, ends) : tensor;
+  };
+  Linear layer = *this;
+  layer.weights_.numbers = pad(as_used(weights_.numbers, in_bf16_), {0, inputs, 0, outputs});
+  layer.bias_ = pad(bias_, {0, outputs});
+  layer.adapter_.down = pad(adapter_.down, {0, inputs});
+  layer.adapter_.up = pad(adapter_.up, {0, 0, 0, outputs});
+  return layer;
+}
+
+// Sums cost a GPU as much as products do, unless the products make them. The large product comes
+// last, since its arithmetic hides the reading of what it is added to.
+at::Tensor Linear::on_gpu(const at::Tensor& x, const at::Tensor& residual) const {
+  const at::Tensor bias = like(bias_, x);
+  const at::Tensor start =
+      residual.defined() ? (bias.defined() ? residual + bias : residual) : bias;
+  const auto product_on_start = [&](const at::Tensor& left, const at::Tensor& right, double scale) {
+    return start.defined()
+               ? start.addmm(left, right, /*beta=*/1, scale)
+               : left.new_empty({left.size(0), right.size(1)}).addmm_(left, right, 0, scale);
+  };
+  at::Tensor y;
+  if (adapter_.down.defined()) {
+    y = product_on_start(
+        x.mm(like(adapter_.down, x).t()), like(adapter_.up, x).t(), adapter_.scale);
+  }
+  if (weights_.is_quantized()) {
+    const at::Tensor& rest = y.defined() ? y : start;
+    return rest.defined() ? weights_.multiply(x).add_(rest) : weights_.multiply(x);
+  }
+  const at::Tensor factor = like(weights_.numbers, x).t();
+  return y.defined() ? y.addmm_(x, factor) : product_on_start(x, factor, 1);
+}
+
 at::Tensor Linear::operator()(const at::Tensor& x, const at::Tensor& residual) const {
+  if (!x.is_cpu()) {
+    return on_gpu(x, residual);
+  }
   const auto plus = [&](const at::Tensor& y, const at::Tensor& term) {
     return term.defined() ? y.add_(like(term, x)) : y;
   };
@@ -89,12 +136,16 @@ Rotation Rotation::of_rows(const at::Tensor& rows) const {
 }
 
 at::Tensor Rotation::operator()(const at::Tensor& heads) const {
-  if (heads.is_cpu()) {
-    return fused::rotate(heads, *this);
+  const auto rotate = heads.is_cpu() ? fused::rotate : rotate_on_gpu;
+  if (!compute_requires_grad(heads)) {
+    return rotate(heads, *this);
   }
-  const at::Tensor wide = like(heads, cosines);
-  const at::Tensor swapped = wide.unflatten(2, {2, -1}).flip(2).flatten(2);
-  return (wide * cosines).addcmul_(swapped, signed_sines);
+  const at::Tensor result = rotate(heads.detach(), *this).detach();
+  const auto turn_back = [*this, rotate, type = heads.scalar_type()](const at::Tensor& by_result) {
+    return std::vector{rotate(by_result, {cosines, signed_sines.neg()}).to(type)};
+  };
+  set_backward(result, turn_back, heads);
+  return result;
 }
 
 at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up) {

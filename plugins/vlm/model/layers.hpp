@@ -54,7 +54,12 @@ class Linear {
   /// [rows, inputs] to [rows, outputs], plus any `residual`.
   at::Tensor operator()(const at::Tensor& x, const at::Tensor& residual = {}) const;
 
+  /// With so many more inputs and outputs, whose weights are 0. It must not be quantised.
+  Linear padded(int64_t inputs, int64_t outputs) const;
+
  private:
+  at::Tensor on_gpu(const at::Tensor& x, const at::Tensor& residual) const;
+
   Matrix weights_;
   bool in_bf16_ = false;
   at::Tensor bias_;
@@ -93,7 +98,7 @@ struct Rotation {
 
   Rotation of_rows(const at::Tensor& rows) const;
 
-  /// Turns [rows, heads, head size], and gives fp32.
+  /// Turns [rows, heads, head size], in fp32. A GPU rounds the result to their type.
   at::Tensor operator()(const at::Tensor& heads) const;
 };
 

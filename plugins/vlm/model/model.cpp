@@ -113,7 +113,6 @@ Tensors Model::trained_weights() const {
 }
 
 void Model::park(const std::filesystem::path& folder) {
-  base_.reset();
   base_weights_.clear();
   feature_cache_.set_capacity(0);
   std::vector<at::Tensor> changing = training_.tensors();
@@ -139,14 +138,21 @@ const Tensors& Model::base_weights() {
   return base_weights_;
 }
 
-const Network& Model::base() {
-  if (!lora_ && training_.untouched()) {
-    return current_;
+Network Model::for_sampling(bool of_base) {
+  // A GPU would otherwise round each trained weight again for every token.
+  const auto rounded = [&execution = config().execution](Tensors tensors) {
+    for (auto& [name, tensor] : tensors) {
+      if (!execution.on_cpu && tensor.scalar_type() == at::kFloat) {
+        tensor = tensor.to(scalar_type(execution));
+      }
+    }
+    return tensors;
+  };
+  if (!of_base) {
+    return network_with(rounded(training_.optimiser().parameters()));
   }
-  if (!base_) {
-    base_ = make_network(config(), base_weights(), loaded_lora_);
-  }
-  return *base_;
+  return make_network(
+      config(), rounded(base_weights()), loaded_lora_.with(rounded(loaded_lora_.tensors)));
 }
 
 Network Model::reference() const {

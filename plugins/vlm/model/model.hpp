@@ -48,8 +48,8 @@ class Model {
 
   const Network& current() const { return current_; }
 
-  /// As the model was created.
-  const Network& base();
+  /// The current weights, or those that the model was created with, for one call that trains none.
+  Network for_sampling(bool of_base);
 
   /// As `begin` kept it.
   Network reference() const;
@@ -94,7 +94,6 @@ class Model {
   rd::torch::TrainingState training_;
   Network current_;
   Tensors base_weights_;
-  std::optional<Network> base_;
   at::Tensor token_mask_;
   bool tower_is_frozen_;
   FeatureCache feature_cache_;

@@ -131,6 +131,13 @@ class QwenTower final : public Tower {
     const Linear gate = Linear::biased(source, name + ".gate_proj", width, inner);
     const Linear up = Linear::biased(source, name + ".up_proj", width, inner);
     const Linear down = Linear::biased(source, name + ".down_proj", inner, width);
+    // A GPU's fast products need rows of a multiple of 16 bytes, which Qwen2.5's 3,420 are not.
+    const int64_t more = execution_.bf16 && !execution_.on_cpu ? (8 - inner % 8) % 8 : 0;
+    if (more > 0) {
+      return [=](const at::Tensor& x) {
+        return down.padded(more, 0)(swiglu(gate.padded(0, more)(x), up.padded(0, more)(x)));
+      };
+    }
     return [=](const at::Tensor& x) { return down(swiglu(gate(x), up(x))); };
   }
 

@@ -141,10 +141,8 @@ TreeAttention tree_attention(
   }
   return [all = Sequences(sequences, /*causal=*/true, device), rows = to_tensor(paths, device)](
              const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values) {
-    const Attended attended = all.attend(
-        like(queries, values),
-        like(keys, values).index_select(0, rows),
-        values.index_select(0, rows));
+    const Attended attended =
+        all.attend(queries, keys.index_select(0, rows), values.index_select(0, rows));
     return attended.result.flatten(1);
   };
 }
@@ -167,7 +165,7 @@ CacheAttention cache_attention(
   }
   return [all = Sequences(sequences, /*causal=*/false, device), sharing](
              const at::Tensor& queries, const at::Tensor& cache) {
-    const at::Tensor folded = like(queries, cache).unflatten(1, {-1, sharing}).transpose(1, 2);
+    const at::Tensor folded = queries.unflatten(1, {-1, sharing}).transpose(1, 2);
     const at::Tensor twice = folded.expand({2, -1, -1, -1, -1}).contiguous().flatten(0, 2);
     const at::Tensor by_slot = cache.transpose(0, 1);
     const Attended attended = all.attend(twice, by_slot.select(2, 0), by_slot.select(2, 1));

@@ -70,15 +70,17 @@ class Planner final : public rd::Component {
       const bool training = item.input["training"].boolean();
       subject_.sizes =
           batch_sizes(subject_.config, options_, memory_, item.input["trained"] == true);
-      const double working = (training ? training_bytes : sampling_bytes)(subject_, demand);
+      const auto working =
+          std::llround((training ? training_bytes : sampling_bytes)(subject_, demand));
+      const int64_t copies = training ? 0 : rounded_weights(item.input["trained"] == true);
       return rd::Record{
           {"weights", weights(item.input["trained"] == true, item.input["base"] == true)},
           {"training_state", training_state(item.input["reference"].boolean())},
-          {"working", static_cast<int64_t>(working)},
+          {"working", int64_t{working} + copies},
           // A backward pass's gradients, or one reply's keys and values.
           {"least_working",
            training ? 4 * subject_.trained
-                    : reply * std::llround(TokenBytes(subject_.config).cached())},
+                    : copies + reply * std::llround(TokenBytes(subject_.config).cached())},
           {"advice", advice(training)},
           {"refusal", training && is_frozen() ? quantize_needs_lora : ""}};
     });
@@ -97,6 +99,13 @@ class Planner final : public rd::Component {
       return as_loaded + adapters * subject_.trained * 4;
     }
     return trained ? parameters_ * 4 + (with_base ? as_loaded : 0) : as_loaded;
+  }
+
+  /// A GPU samples from a copy in bf16 of the weights that are kept in fp32.
+  int64_t rounded_weights(bool trained) const {
+    const Execution& execution = subject_.config.execution;
+    return execution.bf16 && !execution.on_cpu && (has_lora() || trained) ? 2 * subject_.trained
+                                                                          : 0;
   }
 
   /// Gradients, two moments and perhaps a reference.

@@ -44,7 +44,7 @@ class Sampler {
       const BatchSizes& sizes,
       rd::Call& call)
       : model_(model),
-        network_(call.wants_base_weights() ? model.base() : model.current()),
+        network_(model.for_sampling(call.wants_base_weights())),
         sampling_(sampling),
         sizes_(sizes),
         call_(call),
@@ -270,7 +270,7 @@ class Sampler {
   }
 
   Model& model_;
-  const Network& network_;
+  const Network network_;
   const Sampling& sampling_;
   const BatchSizes& sizes_;
   rd::Call& call_;
