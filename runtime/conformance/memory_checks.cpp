@@ -18,10 +18,11 @@ size_t held_by(const Instance& instance) {
   return ledger_of(instance.choice().device).account(instance.name()).bytes.now();
 }
 
-/// What may be held besides weights. Python's figure has its tokenizers and late imports in it.
-size_t slack_for(const Choice& choice) {
-  const bool whole_process = !choice.plugin->python.empty() && choice.device == RD_DEVICE_CPU;
-  return whole_process ? 256 * mebibyte : mebibyte;
+/// What may be held besides weights. Python's figure has its tokenizers and late imports in it, or
+/// on a GPU cuBLAS's working space, which parking frees.
+size_t slack_for(const Choice& choice, bool parked) {
+  const bool has_more = choice.device == RD_DEVICE_CPU || !parked;
+  return !choice.plugin->python.empty() && has_more ? 256 * mebibyte : mebibyte;
 }
 
 template <class Function, class... Arguments>
@@ -77,7 +78,7 @@ void check_parking_frees(Subject& subject, const std::filesystem::path& folder) 
   park(subject, folder);
   const size_t parked = held_by(subject.instance());
   restore(subject);
-  if (parked > std::max(before / 2, slack_for(subject.instance().choice()))) {
+  if (parked > std::max(before / 2, slack_for(subject.instance().choice(), /*parked=*/true))) {
     fail(fmt::format("parked, it holds {} of its {}", format_size(parked), format_size(before)));
   }
 }
@@ -101,7 +102,7 @@ void check_planner(Subject& subject) {
   }
   const size_t held = held_by(subject.instance());
   const auto [least, most] = std::minmax(held, one.weights);
-  if (most - least > least / 4 + slack_for(choice)) {
+  if (most - least > least / 4 + slack_for(choice, /*parked=*/false)) {
     fail(
         fmt::format(
             "it plans {} of weights, and the instance holds {}",

@@ -50,6 +50,50 @@ def test_two_installed_models_take_turns_on_their_gpu(workspace, device):
     assert max(held) < 32 * MIB
 
 
+SMALL_MODEL = """
+import redraft, torch
+from child import IS_REAL, MIB, accounts
+
+@redraft.component
+class Small:
+    def __call__(self):
+        accounts.workspace = 32 * MIB
+        ones = torch.ones(2, 2, device="cuda" if IS_REAL else "cpu")
+        return {"sum": (ones @ ones).sum().item()}
+"""
+ITS_PLANNER = """
+import redraft
+
+@redraft.component
+class Small:
+    def __call__(self, **_):
+        return {"weights": 0, "training_state": 0, "working": 0}
+"""
+
+
+def test_the_working_space_of_cublas_is_not_taken_for_weights_that_a_planner_missed(workspace):
+    workspace.write("small/child.py", (PLUGIN / "child.py").read_text())
+    workspace.write("small/small.py", SMALL_MODEL)
+    workspace.write("small/plan.py", ITS_PLANNER)
+    workspace.write("small/examples.toml", 'format = 1\nexamples = [{ component = "small" }]')
+    workspace.write(
+        "small/plugin.toml",
+        """
+        name = "small"
+        version = "0.1.0"
+        python = "small.py"
+        planner = "plan.py"
+        help = "Has no weights."
+        [components.small]
+        role = "tool"
+        uses_device = true
+        help = "Multiplies two matrices."
+        outputs.sum = { type = "real" }
+        """,
+    )
+    assert "pass  planner" in workspace.redraft("plugin", "test", "small").stdout
+
+
 ATTENTION_GRADIENTS = """
 import torch
 from redraft._gpu import choose_kernels
