@@ -171,16 +171,17 @@ def main():
         last = Path(sys.argv[1])
         earlier = json.loads(last.read_text()) if last.exists() else {}
         sides = {name: earlier[name] for name in measure if name in earlier}
+    peak = operations_per_second(device, 8192)
+    torch.cuda.empty_cache()
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = shapes.write_checkpoint(Path(folder))
         side = math.isqrt(omniverifier.MODEL["max_pixels"])
         prompts = omniverifier.STAGE["batch"]
         files = omniverifier.make_files(checkpoint, prompts, 1, side, WORDS, NEW_TOKENS)
+        about = {"gpu": torch.cuda.get_device_name(), "work": vars(files.work)}
         for name in [chosen] if chosen else measure:
             sides[name] = measure[name](files, device)
-            print(f"{name}: {sides[name]['tokens_per_second']:.0f} tokens a second", flush=True)
-    peak = operations_per_second(device, 8192)
-    publish(compared(sides, peak) | {"gpu": torch.cuda.get_device_name(), "work": vars(files.work)})
+            publish(compared(sides, peak) | about)  # The peer takes minutes, and may be stopped.
 
 
 if __name__ == "__main__":

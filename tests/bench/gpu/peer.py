@@ -16,6 +16,9 @@ sys.path.append(str(Path(__file__).parents[1] / "local"))
 
 from serving import serve, task
 
+# cuDNN's attention makes a plan for each new shape, which is for each token.
+torch.backends.cuda.enable_cudnn_sdp(False)
+
 processor = transformers.AutoProcessor.from_pretrained(task.checkpoint, padding_side="left")
 model = transformers.AutoModelForImageTextToText.from_pretrained(task.checkpoint, dtype="bfloat16")
 # As in redraft, no framing token is drawn. A picture's would break the forward pass.
