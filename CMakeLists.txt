@@ -77,12 +77,14 @@ add_subdirectory(plugins)
 add_subdirectory(runtime)
 
 # The build folder is laid out as a prefix, so these are plain copies. They keep their run paths,
-# by which they find the libraries that they were built with, until tools/carry_libraries.py or
+# by which they find the libraries that they were built with, until tools/libraries.py or
 # conda's tools change those.
 install(PROGRAMS $<TARGET_FILE:redraft> DESTINATION bin)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/redraft DESTINATION lib
   USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY configs DESTINATION share/redraft)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/redraft)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/share/redraft/configs SYMBOLIC)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -20,6 +20,7 @@ dependencies:
   - libsqlite
   - sqlitecpp
   - libcurl
+  - cpp-httplib=0.43
   - openssl
   - libvips=8
   - libjpeg-turbo
@@ -62,6 +63,7 @@ dependencies:
   - tensorboard
   - pip
   - hatchling
+  - wheel
   # The official clients, and a real server, for the tests of the hosted models
   - openai
   - google-genai

@@ -30,6 +30,7 @@ requirements:
     - libsqlite
     - sqlitecpp
     - libcurl
+    - cpp-httplib=0.43
     - openssl
     - libvips=8
     - libjpeg-turbo

@@ -17,7 +17,7 @@ target_link_libraries(redraft_runtime
           PkgConfig::crypto PkgConfig::deflate PkgConfig::jpeg PkgConfig::sodium PkgConfig::vips
           SQLiteCpp tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
 
-copy_matching(${PROJECT_BINARY_DIR}/lib/redraft report/page/* cli/schema.toml)
+copy_matching(${PROJECT_BINARY_DIR}/lib/redraft report/page/* cli/schema.toml server/openapi.toml)
 
 # What a child process runs: this program for a native plugin, and the package for one in Python.
 add_executable(redraft-child ${child_sources})
@@ -26,11 +26,15 @@ set_target_properties(redraft-child PROPERTIES RUNTIME_OUTPUT_DIRECTORY
   ${PROJECT_BINARY_DIR}/lib/redraft)
 add_subdirectory(../sdk/python python)
 
-file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp server/*.cpp)
 add_executable(redraft ${cli_sources})
 compile_by_folder(redraft)
-target_compile_definitions(redraft PRIVATE REDRAFT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(redraft PRIVATE redraft_runtime Boost::program_options)
+target_compile_definitions(redraft PRIVATE
+  REDRAFT_VERSION="${PROJECT_VERSION}" CPPHTTPLIB_LISTEN_BACKLOG=1024)
+# Not its CMake target, which adds TLS and compression.
+find_path(REDRAFT_HTTPLIB_INCLUDE httplib.h REQUIRED)
+target_include_directories(redraft SYSTEM PRIVATE ${REDRAFT_HTTPLIB_INCLUDE})
+target_link_libraries(redraft PRIVATE redraft_runtime Boost::program_options simdutf::simdutf)
 add_dependencies(redraft plugins redraft-child)
 
 if(NOT REDRAFT_MINIMAL)

@@ -1,6 +1,7 @@
 # The part of ./dev that deals with CUDA, which docs/gpu.md describes. ./dev sources it.
 
 bundle=$root/.gpu-bundle/bundle.tar.zst
+toolkit=$root/.env-cuda
 gpu_targets=(redraft parity_driver test_allocator replies_plugin) # For the tests and gpu_rl_step.
 gpu_test_parts=(tiny memory python smolvlm qwen2_5_vl qwen3_vl) # See tests/gpu/conftest.py.
 gpu_test_seconds=${REDRAFT_TEST_SECONDS:-540}
@@ -36,10 +37,8 @@ environment_for() {
     "$root/environment.yml"
 }
 
-# Needs no GPU, and none of the gigabytes that LibTorch's CUDA build loads when it runs.
-cuda_check() {
-  use_environment
-  local toolkit=$root/.env-cuda folder=$root/build/cuda-check
+# Into .env-cuda. It has none of the gigabytes that LibTorch's CUDA build loads when it runs.
+install_toolkit() {
   local packages=(
     "$(environment_for cuda130 | grep --only-matching 'libtorch=.*')"
     cuda-{cudart,crt-tools,nvcc-tools,nvvm-impl,nvvm-tools}=13.0
@@ -48,15 +47,27 @@ cuda_check() {
   )
   if [[ $(cat "$toolkit/packages" 2>/dev/null) != "${packages[*]}" ]]; then
     echo "dev: installing nvcc, NCCL and LibTorch's CUDA build into .env-cuda (760 MB to download)" >&2
-    rm -rf "$toolkit" "$folder"
+    rm -rf "$toolkit" "$root/build/cuda-check" "$root/build/for-pytorch"
     install_packages --prefix "$toolkit" --channel conda-forge --no-deps "${packages[@]}"
     echo "${packages[*]}" >"$toolkit/packages"
   fi
-  cmake -S "$root" --preset default -B "$folder" --log-level=WARNING -DREDRAFT_CUDA=ON \
-    -DCMAKE_CUDA_COMPILER="$toolkit/bin/nvcc" -DCMAKE_CXX_FLAGS_RELEASE=-O0 \
+}
+
+# configure_for_cuda FOLDER LIBTORCH [OPTION]... It needs no GPU.
+configure_for_cuda() {
+  install_toolkit
+  cmake -S "$root" --preset default -B "$1" --log-level=ERROR -DREDRAFT_CUDA=ON \
+    -DCMAKE_CUDA_COMPILER="$toolkit/bin/nvcc" \
     -DCMAKE_LIBRARY_PATH="$toolkit/lib" -DREDRAFT_NCCL_INCLUDE="$toolkit/include" \
-    -DREDRAFT_TORCH_INCLUDE="$toolkit/include" \
-    -DREDRAFT_TORCH_CPU="$toolkit/lib/libtorch_cpu.so" -DREDRAFT_TORCH_C10="$toolkit/lib/libc10.so"
+    -DREDRAFT_TORCH_INCLUDE="$2/include" -DREDRAFT_TORCH_CPU="$2/lib/libtorch_cpu.so" \
+    -DREDRAFT_TORCH_C10="$2/lib/libc10.so" -DREDRAFT_TORCH_CUDA="$2/lib/libtorch_cuda.so" \
+    -DREDRAFT_TORCH_C10_CUDA="$2/lib/libc10_cuda.so" "${@:3}"
+}
+
+cuda_check() {
+  use_environment
+  local folder=$root/build/cuda-check
+  configure_for_cuda "$folder" "$toolkit" -DCMAKE_CXX_FLAGS_RELEASE=-O0
   cmake --build "$folder" --parallel "$(nproc)" --target redraft_cuda redraft_nccl bridge_check
   python "$root/tools/tidy.py" "$folder" bridge_check nccl
   clang-tidy --quiet "$root/runtime/memory/cuda/driver.cu" -- -x c++ -std=c++17 \

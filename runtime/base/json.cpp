@@ -87,6 +87,8 @@ class JsonWriter {
 /// Makes what `rd::json_to_value` would, from the parser's events.
 class ValueBuilder final : public nlohmann::json_sax<rd::Json> {
  public:
+  explicit ValueBuilder(const JsonLimits& limits) : limits_(limits) {}
+
   Value result() && { return std::move(pending_.front().second); }
 
   bool null() override { return add({}); }
@@ -100,6 +102,7 @@ class ValueBuilder final : public nlohmann::json_sax<rd::Json> {
   bool start_array(size_t /*size*/) override { return open(); }
 
   bool key(std::string& name) override {
+    require(members().size() < limits_.fields, limits_.fields, "fields in one object");
     key_ = name;
     return true;
   }
@@ -131,12 +134,20 @@ class ValueBuilder final : public nlohmann::json_sax<rd::Json> {
   }
 
  private:
+  static void require(bool is_within, size_t limit, const char* unit) {
+    if (!is_within) {
+      throw std::length_error(fmt::format("more than {} {}", limit, unit));
+    }
+  }
+
   bool add(Value value) {
+    require(++count_ <= limits_.values, limits_.values, "values");
     pending_.emplace_back(std::exchange(key_, {}), std::move(value));
     return true;
   }
 
   bool open() {
+    require(starts_.size() < limits_.depth, limits_.depth, "levels");
     starts_.push_back(pending_.size() + 1);
     return add({});
   }
@@ -153,6 +164,8 @@ class ValueBuilder final : public nlohmann::json_sax<rd::Json> {
   std::vector<Record::Field> pending_;  ///< Each open list or record, followed by its members.
   std::vector<size_t> starts_;          ///< Where the members of each of those start.
   std::string key_;
+  JsonLimits limits_;
+  size_t count_ = 0;
 };
 
 }  // namespace
@@ -172,8 +185,8 @@ std::string to_key(const Value& value) {
   return value.kind() == RD_REAL ? fmt::to_string(value.number() + 0.0) : to_label(value);
 }
 
-Value from_json(std::string_view text) {
-  ValueBuilder builder;
+Value from_json(std::string_view text, const JsonLimits& limits) {
+  ValueBuilder builder(limits);
   rd::Json::sax_parse(text, &builder);
   return std::move(builder).result();
 }

@@ -15,6 +15,13 @@ std::string to_label(const Value& value);
 /// A label to match or group by, for which 7 and 7.0 are the same.
 std::string to_key(const Value& value);
 
-Value from_json(std::string_view text);
+struct JsonLimits {
+  size_t depth = SIZE_MAX;
+  size_t fields = SIZE_MAX;  ///< Of one object.
+  size_t values = SIZE_MAX;
+};
+
+/// Throws std::length_error as soon as the text passes a limit.
+Value from_json(std::string_view text, const JsonLimits& limits = {});
 
 }  // namespace redraft

@@ -27,9 +27,20 @@ inline constexpr Limit toml_depth{"REDRAFT_MAX_TOML_DEPTH", "levels", 64};
 inline constexpr Limit includes{"REDRAFT_MAX_INCLUDES", "includes", 256};
 inline constexpr Limit package_files{"REDRAFT_MAX_PACKAGE_FILES", "files", 10'000};
 inline constexpr Limit package_bytes{"REDRAFT_MAX_PACKAGE_BYTES", "bytes", int64_t{4} << 30};
+inline constexpr Limit request_bytes{"REDRAFT_MAX_REQUEST_BYTES", "bytes", 64 << 20};
+inline constexpr Limit request_items{"REDRAFT_MAX_REQUEST_ITEMS", "items", 1024};
+inline constexpr Limit queued_items{"REDRAFT_MAX_QUEUED_ITEMS", "items", 8192};
 
 inline constexpr std::array all{
-    pixels, toml_bytes, toml_depth, includes, package_files, package_bytes};
+    pixels,
+    toml_bytes,
+    toml_depth,
+    includes,
+    package_files,
+    package_bytes,
+    request_bytes,
+    request_items,
+    queued_items};
 
 }  // namespace limits
 

@@ -86,6 +86,15 @@ Image render(const VImage& source, ImageMaker make) {
 }
 
 VImage load(std::span<const uint8_t> file) {
+  // ImageMagick also reads scripts, which can draw any file of this machine.
+  const char* loader = vips_foreign_find_load_buffer(file.data(), file.size());
+  const bool is_bmp = file.size() > 2 && file[0] == 'B' && file[1] == 'M';
+  if (loader == nullptr) {
+    throw vips::VError();
+  }
+  if (std::string_view(loader).find("Magick") != std::string_view::npos && !is_bmp) {
+    throw vips::VError("its format is not one of those in docs/pictures.md; save it as PNG");
+  }
   auto* strict = VImage::option()->set("fail_on", VIPS_FAIL_ON_TRUNCATED);
   auto* in_one_pass = strict->set("access", VIPS_ACCESS_SEQUENTIAL);
   return VImage::new_from_buffer(file.data(), file.size(), "", in_one_pass);

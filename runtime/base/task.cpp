@@ -99,7 +99,7 @@ Task<> until_released(std::function<void(const std::shared_ptr<void>&)> start) {
   return asio::async_initiate<const asio::use_awaitable_t<>, void()>(initiate, asio::use_awaitable);
 }
 
-Task<> Condition::wait(std::function<bool()> is_met, std::chrono::milliseconds timeout) {
+Task<> Condition::wait(std::function<bool()> is_met, std::chrono::nanoseconds timeout) {
   asio::steady_timer timer(co_await asio::this_coro::executor, timeout);
   const auto waiter = waiters_.emplace(waiters_.end(), [&] {
     if (is_met()) {

@@ -47,7 +47,7 @@ Task<> until_released(std::function<void(const std::shared_ptr<void>&)> start);
 class Condition {
  public:
   Task<> wait(
-      std::function<bool()> is_met, std::chrono::milliseconds timeout = std::chrono::years(100));
+      std::function<bool()> is_met, std::chrono::nanoseconds timeout = std::chrono::years(100));
 
   /// Wakes the tasks whose condition is now met.
   void notify();

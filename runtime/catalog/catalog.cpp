@@ -8,6 +8,7 @@
 #include <redraft/cxx/suggest.hpp>
 
 #include "base/paths.hpp"
+#include "catalog/function.hpp"
 #include "catalog/installed.hpp"
 #include "catalog/package_id.hpp"
 #include "catalog/rubric.hpp"
@@ -44,6 +45,25 @@ std::string component_part(
         where, fmt::format("unknown component '{}'{}", use, rd::did_you_mean(unpinned, uses)));
   }
   return use.substr(use.find('/') + 1);
+}
+
+Choice choose_function(const Setting& table) {
+  const Manifest& manifest = read_function(table).manifest;
+  Choice choice{.plugin = &manifest, .component = &manifest.components.front(), .table = table};
+  for (Setting& entry : choice.table.children) {
+    const Port* input = find_named(choice.component->inputs, entry.name);
+    if (entry.name == "use") {
+      entry.scalar = manifest.name;  // Its code counts, and not where that lies.
+    } else if (input != nullptr && !input->is_option) {
+      entry.fail(
+          fmt::format(
+              "'{0}' is an input of {1}; to set it here, give that parameter a default, or put it "
+              "after a *",
+              entry.name,
+              manifest.name));
+    }
+  }
+  return choice;
 }
 
 }  // namespace
@@ -173,13 +193,18 @@ Choice Catalog::find(
 
 Choice Catalog::choose(const Setting& table) const {
   const Setting& use = table.at("use");
-  const Manifest& manifest = plugin(plugin_part(use.text()), use.where);
-  check_loadable(manifest);
-  Choice choice = find(manifest, use.text(), use.where);
-  if (choice.plugin != &manifest) {
-    check_loadable(*choice.plugin);
+  Choice choice;
+  if (names_a_function(use.text())) {
+    choice = choose_function(table);
+  } else {
+    const Manifest& manifest = plugin(plugin_part(use.text()), use.where);
+    check_loadable(manifest);
+    choice = find(manifest, use.text(), use.where);
+    if (choice.plugin != &manifest) {
+      check_loadable(*choice.plugin);
+    }
+    choice.table = choice.rubric != nullptr ? over_defaults(table, choice) : table;
   }
-  choice.table = choice.rubric != nullptr ? over_defaults(table, choice) : table;
   std::vector<std::string> keys = names_of(runtime_keys(*choice.plugin, *choice.component));
   keys.emplace_back("use");
   choice.options = resolve_options(choice.component->options, choice.table, use.text(), keys);

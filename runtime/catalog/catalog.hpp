@@ -18,6 +18,7 @@ struct Choice {
   bool isolated = false;      ///< It runs in a child process.
   std::string interpreter;    ///< For Python: a command, or an absolute path.
   double hang_seconds = 600;  ///< How long a child process may show no sign of progress.
+  bool gives_up = true;       ///< A child that faults on all of its first items ends the run.
 
   /// "plugin/component", as the user knows it.
   std::string use() const;

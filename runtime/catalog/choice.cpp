@@ -6,6 +6,9 @@
 namespace redraft {
 
 std::string Choice::use() const {
+  if (plugin->is_function) {
+    return plugin->name;
+  }
   return rubric != nullptr ? rubric_plugin->name + "/" + rubric->name
                            : plugin->name + "/" + component->name;
 }

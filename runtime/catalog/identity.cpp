@@ -132,7 +132,7 @@ Record code_of(const Manifest& plugin) {
   std::erase_if(
       files, [](const auto& file) { return file == "plugin.toml" || file == "examples.toml"; });
   // Beside a config lie its data and whatever else its user works with.
-  if (holds_a_config(plugin.folder)) {
+  if (plugin.is_function || holds_a_config(plugin.folder)) {
     files = files_named_by(code, plugin.folder, std::move(files));
   }
   Record digests = digests_of(plugin.folder, files);

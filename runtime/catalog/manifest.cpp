@@ -64,12 +64,14 @@ std::vector<Role> make_roles() {
 /// Adds the ports in `table` to those that the role has brought.
 void add_ports(std::vector<Port>& ports, const Setting& table, const std::string& role) {
   for (const Setting& entry : table.entries()) {
-    entry.allow_only("a port", {"type", "optional", "help", "scale"});
+    entry.allow_only("a port", {"type", "optional", "help", "scale", "path", "or_option"});
     Port port{
         entry.name,
         parse_type(entry.at("type")),
         entry.boolean_or("optional", false),
         entry.text_or("help", "")};
+    port.is_path = entry.boolean_or("path", false);
+    port.is_option = entry.boolean_or("or_option", false);
     Port* from_role = find_named(ports, port.name);
     if (from_role == nullptr) {
       ports.push_back(std::move(port));
@@ -116,7 +118,8 @@ ComponentSpec parse_component(const Setting& table) {
        "remote",
        "draws",
        "sampling_per_item",
-       "lazy_pictures"});
+       "lazy_pictures",
+       "function"});
   const Role& role = *find_named(roles(), table.at("role").choice("role", names_of(roles())));
   ComponentSpec spec{table.name, role.name, table.text_or("help", ""), role.inputs, role.outputs};
   add_ports(spec.inputs, table.table_or_empty("inputs"), role.name);
@@ -144,6 +147,7 @@ ComponentSpec parse_component(const Setting& table) {
     table.at("sampling_per_item").fail("this is only for a component with 'remote = true'");
   }
   spec.lazy_pictures = table.boolean_or("lazy_pictures", false);
+  spec.function = table.text_or("function", "");
   return spec;
 }
 
@@ -223,7 +227,10 @@ std::vector<std::string> Manifest::uses() const {
 }
 
 Manifest read_manifest(const std::filesystem::path& file) {
-  const Setting root = read_toml(file);
+  return parse_manifest(read_toml(file));
+}
+
+Manifest parse_manifest(const Setting& root) {
   root.allow_only(
       "a manifest",
       {"name",
@@ -285,7 +292,7 @@ std::string plugin_digest(const Manifest& manifest) {
   static std::mutex mutex;
   static std::map<std::filesystem::path, std::string> known;
   const std::scoped_lock lock(mutex);
-  std::string& digest = known[manifest.folder];
+  std::string& digest = known[manifest.is_function ? manifest.python : manifest.folder];
   if (digest.empty()) {
     digest = manifest.installed
                  ? package::digest_of(

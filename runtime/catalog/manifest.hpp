@@ -14,6 +14,9 @@ struct Port {
 
   /// Of an output's numbers: [lowest, highest], or the name of the option or input that decides.
   Value scale;
+
+  bool is_path = false;    ///< Text given to this input names a file that the component opens.
+  bool is_option = false;  ///< There is no such input when the config sets the option of its name.
 };
 
 /// A contract on ports.
@@ -40,6 +43,7 @@ struct ComponentSpec {
   bool draws = false;              ///< A chat model whose replies can hold pictures.
   bool sampling_per_item = false;  ///< It reads each item's sampling options, and not the call's.
   bool lazy_pictures = false;      ///< It takes images that are not decoded: see pictures.h.
+  std::string function;            ///< What it is called in its Python file, if it is not marked.
 };
 
 /// A component with no code: another component, with new defaults for its options.
@@ -74,6 +78,7 @@ struct Manifest {
   std::optional<Installation> installed;
   std::filesystem::path planner;  ///< Code of the same kind: see memory.h. May be empty.
   Location planner_where;
+  bool is_function = false;  ///< See function.hpp. Its folder is its user's.
 
   /// `library` or `python`; empty when it has only rubrics.
   const std::filesystem::path& code() const { return library.empty() ? python : library; }
@@ -85,13 +90,14 @@ struct Manifest {
   std::vector<std::string> uses() const;
 };
 
+Manifest parse_manifest(const Setting& root);
 Manifest read_manifest(const std::filesystem::path& file);
 
 /// Throws a UsageError when this host cannot load the plugin, as far as its files show.
 void check_loadable(const Manifest& manifest);
 
 /// SHA-256 of the files that it may read as it runs, in hexadecimal, as they were on the first call
-/// for its folder. Throws a UsageError when an installed plugin was altered. Safe on any thread.
+/// for it. Throws a UsageError when an installed plugin was altered. Safe on any thread.
 std::string plugin_digest(const Manifest& manifest);
 
 }  // namespace redraft

@@ -12,6 +12,7 @@
 #include "base/paths.hpp"
 #include "base/writing.hpp"
 #include "catalog/folder_contents.hpp"
+#include "catalog/function.hpp"
 #include "config/toml.hpp"
 
 namespace redraft::package {
@@ -204,8 +205,13 @@ Selection select_files(const Manifest& manifest, const PathTest& unwanted) {
 
 std::string working_digest(const Manifest& manifest) {
   std::vector<File> files;
-  for (const std::string& path : select_files(manifest, is_experiment).taken) {
+  const auto add = [&](const std::string& path) {
     files.push_back({.path = path, .sha256 = remembered_sha256(manifest.folder / path)});
+  };
+  if (manifest.is_function) {
+    std::ranges::for_each(files_of_function(manifest), add);
+  } else {
+    std::ranges::for_each(select_files(manifest, is_experiment).taken, add);
   }
   return digest_of(files);
 }

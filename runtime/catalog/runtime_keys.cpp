@@ -8,8 +8,6 @@
 
 namespace redraft {
 
-namespace {
-
 /// Only a path's folder is resolved: a virtual environment's python is a link, and finds its
 /// packages only under its own name.
 std::string interpreter_for(const Setting& table) {
@@ -37,8 +35,6 @@ std::string interpreter_for(const Setting& table) {
   }
   return path.string();
 }
-
-}  // namespace
 
 std::vector<RuntimeKey> runtime_keys(const Manifest& plugin, const ComponentSpec& component) {
   const bool prompted = component.prompted;

@@ -17,4 +17,7 @@ std::vector<RuntimeKey> runtime_keys(const Manifest& plugin, const ComponentSpec
 /// Sets `device`, `isolated`, `interpreter` and `hang_seconds` from the choice's table.
 void read_process_keys(Choice& choice);
 
+/// A command, or an absolute path.
+std::string interpreter_for(const Setting& table);
+
 }  // namespace redraft

@@ -115,6 +115,7 @@ ExitStatus check(const Words& words) {
       load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
   if (experiment.stages.empty()) {
     print_models(experiment.models);
+    std::ranges::for_each(experiment.graphs, print_graph);
     return done;
   }
   const std::string memory = describe_memory(experiment);

@@ -72,6 +72,10 @@ ExitStatus dispatch_any(const Words& words) {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
+      {"init",
+       "copy a shipped config and its files into the working folder, or list them",
+       {"maze", "benchmarks/rover_ig"},
+       init},
       {"run",
        "run a config's stages, or resume them",
        {"configs/maze.toml --out runs/maze",
@@ -100,6 +104,11 @@ const std::vector<Command>& commands() {
        {R"(configs/edit.toml "a larch in midwinter" --rounds 4)",
         R"(configs/edit.toml "add snow" --image larch.jpg)"},
        edit},
+      {"serve",
+       "answer requests for a config's graphs over HTTP",
+       {"configs/maze.toml --port 8300",
+        "configs/maze.toml --set models.vlm.from_run=runs/maze:bppo"},
+       serve},
       {"report",
        "write a run's report.html, or compare runs",
        {"runs/maze", "runs/maze:warm runs/maze:after"},
@@ -130,8 +139,8 @@ const std::vector<Command>& commands() {
        plugin_test},
       {"plugin keygen", "make a key for signing packages", {"mine.key > mine.pub"}, plugin_keygen},
       {"plugin pack",
-       "turn a plugin's folder into one file",
-       {"clarity --key mine.key"},
+       "turn a plugin's folder, or a Python function, into one file",
+       {"clarity --key mine.key", "reward.py:brevity"},
        plugin_pack},
       {"plugin install",
        "install from a package, a folder, a URL or a git repository",

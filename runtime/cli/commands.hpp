@@ -18,6 +18,8 @@ ExitStatus check(const Words& words);
 ExitStatus edit(const Words& words);
 ExitStatus report(const Words& words);
 ExitStatus export_run(const Words& words);
+ExitStatus serve(const Words& words);
+ExitStatus init(const Words& words);
 ExitStatus schema(const Words& words);
 
 ExitStatus plugin_list(const Words& words);

@@ -45,8 +45,10 @@ void export_items(const Arguments& arguments, const Database& database) {
     stages = {flag_choice("stage", *stage, stages)};
   }
   const std::string format = arguments.one("format").value_or("jsonl");
-  if (flag_choice("format", format, {"jsonl", "csv"}) == "csv") {
+  if (flag_choice("format", format, {"jsonl", "csv", "flat"}) == "csv") {
     export_csv(database, stages, stdout);
+  } else if (format == "flat") {
+    export_flat(database, stages, stdout);
   } else {
     export_json_lines(database, stages, stdout);
   }
@@ -59,7 +61,9 @@ ExitStatus export_run(const Words& words) {
       words,
       "export",
       {"RUN"},
-      {{"format", "FORMAT", "print the items as jsonl (the default) or csv"},
+      {{"format",
+        "FORMAT",
+        "print the items as jsonl (the default), csv, or flat: jsonl with csv's columns"},
        {"to", "DIR", "write the trained adapter into this new folder, in place of printing items"},
        {"merged", nullptr, "with --to: write the whole model, with any adapter folded in"},
        {"model", "NAME", "with --to: which model (default: the only one that was trained)"},

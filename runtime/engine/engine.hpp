@@ -36,6 +36,9 @@ class Engine {
   /// Returns when `task` has ended. The tasks that it spawns beside itself share its one thread.
   void run(Task<> task);
 
+  /// That thread.
+  Executor coordinator() { return coordinator_.get_executor(); }
+
  private:
   Executor worker_of(const ModelSpec& spec);
 

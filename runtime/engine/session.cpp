@@ -29,6 +29,13 @@ Backlog Session::backlog() const {
   return backlog;
 }
 
+void Session::start_afresh() {
+  resume();
+  for (const auto& model : models_ | std::views::values) {
+    model->forget_halving();
+  }
+}
+
 void Session::run(Task<> task) {
   Condition ended;
   bool is_over = false;

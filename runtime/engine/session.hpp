@@ -26,6 +26,9 @@ class Session : public RunState {
   /// As Engine::run, and then throws whatever has halted the session.
   void run(Task<> task);
 
+  /// Forgets a fatal failure, and any batch that was halved. No call may be under way.
+  void start_afresh();
+
   Engine& engine;
   const uint64_t seed;
   const int threads;

@@ -51,6 +51,8 @@ class Caller final : Supervisor {
   /// Takes a reply that proved to be a failure out of the cache.
   void forget(const Answer& answer);
 
+  void forget_halving() { batch_limit_ = SIZE_MAX; }
+
  private:
   Admission admit(const Request& request, const Record& sampling) override;
   void settle(std::span<const Reply> replies) override;

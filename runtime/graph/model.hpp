@@ -41,6 +41,12 @@ class Model {
 
   LoadedModel& loaded() const { return *loaded_; }
 
+  void forget_halving() {
+    if (caller_) {
+      caller_->forget_halving();
+    }
+  }
+
   /// The instance whose weights answer this model's calls.
   Instance& weights() { return (backend_ != nullptr ? backend_->loaded_ : loaded_)->instance; }
 

@@ -65,6 +65,11 @@ void RunState::halt(const std::exception_ptr& cause) {
   halted_by_ = halted_by_ ? halted_by_ : cause;
 }
 
+void RunState::resume() {
+  const std::scoped_lock lock(mutex_);
+  halted_by_ = nullptr;
+}
+
 bool RunState::is_halted() const {
   const std::scoped_lock lock(mutex_);
   return halted_by_ != nullptr;

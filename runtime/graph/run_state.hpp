@@ -69,6 +69,9 @@ struct RunState {
   /// Throws the first cause.
   void throw_if_halted() const;
 
+ protected:
+  void resume();
+
  private:
   mutable std::mutex mutex_;
   std::exception_ptr halted_by_;

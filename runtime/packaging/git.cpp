@@ -1,16 +1,8 @@
 #include "packaging/git.hpp"
 
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <boost/scope/defer.hpp>
-#include <cstring>
 #include <sstream>
 
-#include "base/console.hpp"
+#include "base/command.hpp"
 #include "base/reading.hpp"
 #include "base/writing.hpp"
 
@@ -21,12 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 using Texts = std::vector<std::string>;
-
-std::vector<char*> pointers_to(Texts& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
-}
 
 /// The user's, less what would aim git at another repository, as inside a hook.
 Texts git_environment() {
@@ -39,12 +25,10 @@ Texts git_environment() {
       "GIT_WORK_TREE="};
   // Other transports, such as ext::, run a command that the URL names.
   Texts variables{"GIT_ALLOW_PROTOCOL=file:git:http:https:ssh"};
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    const auto is_it = [&](const char* name) {
-      return std::string_view(*variable).starts_with(name);
-    };
+  for (const std::string& variable : own_environment()) {
+    const auto is_it = [&](const char* name) { return variable.starts_with(name); };
     if (std::ranges::none_of(dropped, is_it)) {
-      variables.emplace_back(*variable);
+      variables.push_back(variable);
     }
   }
   return variables;
@@ -77,29 +61,11 @@ bool run_git(const fs::path& folder, const Texts& arguments, const fs::path& out
     command.insert(command.end(), {"-c", setting});
   }
   command.insert(command.end(), arguments.begin(), arguments.end());
-  Texts environment = git_environment();
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  const boost::scope::defer_guard destroy([&] { posix_spawn_file_actions_destroy(&actions); });
-  if (!output.empty()) {
-    posix_spawn_file_actions_addopen(
-        &actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600);
+  try {
+    return run_command(command, git_environment(), output);
+  } catch (const std::system_error& error) {
+    throw UsageError({"git"}, "cannot run this program: " + error.code().message());
   }
-  pid_t process = 0;
-  const int error = posix_spawnp(
-      &process,
-      "git",
-      &actions,
-      nullptr,
-      pointers_to(command).data(),
-      pointers_to(environment).data());
-  if (error != 0) {
-    throw UsageError({"git"}, fmt::format("cannot run this program: {}", std::strerror(error)));
-  }
-  int status = 0;
-  const bool ended = waitpid(process, &status, 0) == process;
-  console::throw_if_cancelled();
-  return ended && status == 0;
 }
 
 GitIgnore::GitIgnore(const fs::path& folder) {

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "catalog/function.hpp"
 #include "catalog/installed.hpp"
 #include "catalog/package_id.hpp"
 #include "packaging/archive.hpp"
+#include "packaging/git.hpp"
 #include "packaging/signing.hpp"
 #include "packaging/staging.hpp"
 
@@ -29,6 +31,25 @@ bool is_package_of(const fs::path& file, const std::string& name, const fs::path
   }
 }
 
+/// Makes a plugin's folder for the function. Returns the files that git would not have shared.
+std::vector<std::string> gather_function(const std::string& use, const fs::path& folder) {
+  Setting table{"", {use}};
+  table.children.push_back({"use", {use}, Setting::Shape::scalar, use});
+  const auto& [manifest, text] = read_function(table);
+  GitIgnore git(manifest.folder);
+  std::vector<std::string> left_out;
+  write_text(folder, "plugin.toml", text);
+  for (const fs::path& file : files_of_function(manifest)) {
+    if (git.ignores(manifest.folder / file) && file != manifest.python.filename()) {
+      left_out.push_back(file);
+    } else if (file != "plugin.toml") {
+      fs::create_directories((folder / file).parent_path());
+      fs::copy_file(manifest.folder / file, folder / file);
+    }
+  }
+  return left_out;
+}
+
 }  // namespace
 
 Packed pack(const PackOptions& options, const Catalog& catalog) {
@@ -45,7 +66,13 @@ Packed pack(const PackOptions& options, const Catalog& catalog) {
   }
   const Scratch scratch(fs::current_path() / destination);
   const fs::path stage = scratch.stage();
-  Packed packed{.left_out = stage_folder(options.folder, stage)};
+  Packed packed;
+  fs::path folder = options.folder;
+  if (names_a_function(folder.native()) && !fs::is_directory(folder)) {
+    folder = scratch / "function";
+    packed.left_out = gather_function(options.folder, folder);
+  }
+  std::ranges::copy(stage_folder(folder, stage), std::back_inserter(packed.left_out));
   scratch.labelled(
       options.folder, [&] { packed.index = check_staged(stage, true, catalog, packed.left_out); });
 

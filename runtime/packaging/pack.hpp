@@ -7,8 +7,8 @@
 namespace redraft::package {
 
 struct PackOptions {
-  std::filesystem::path folder;
-  std::filesystem::path out;  ///< Empty for a name made of the plugin's, in the working folder.
+  std::filesystem::path folder;  ///< Or a function, as "reward.py:name".
+  std::filesystem::path out;     ///< Empty for a name made of the plugin's, in the working folder.
   std::optional<std::filesystem::path> key;
 };
 

@@ -5,6 +5,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 #include <map>
+#include <ranges>
 
 #include "base/json.hpp"
 
@@ -72,12 +73,41 @@ bool could_be_a_formula(std::string_view text) {
 }
 
 std::string csv_cell(const Value& value) {
-  std::string text = to_label(value);
-  if (value.is_number()) {
+  std::string text = value.is_null() ? "" : to_label(value);
+  if (value.is_null() || value.is_number()) {
     return text;
   }
   const char* as_text = could_be_a_formula(text) ? "'" : "";
   return fmt::format(R"("{}{}")", as_text, boost::replace_all_copy(text, "\"", "\"\""));
+}
+
+/// Gives the names of the columns, and then each item's cells.
+void for_each_row(
+    const Database& database,
+    const std::vector<std::string>& stages,
+    const std::function<void(const std::vector<std::string>&)>& on_header,
+    const std::function<void(const List&)>& on_row) {
+  // Items differ in their fields, so a first pass finds the columns.
+  std::map<FieldPath, size_t> columns;
+  const auto add_column = [&](const FieldPath& path, const Value& /*value*/) {
+    columns.try_emplace(path, columns.size());
+  };
+  for (const char* name : {"stage", "position", "id", "status"}) {
+    add_column({name}, {});
+  }
+  for_each_record(database, stages, [&](const Record& item) { for_each_cell(item, add_column); });
+  on_header(column_names(columns));
+
+  for_each_record(database, stages, [&](const Record& item) {
+    List row(columns.size());
+    for_each_cell(item, [&](const FieldPath& path, const Value& value) {
+      // A run in progress may have added a field since the first pass.
+      if (const auto column = columns.find(path); column != columns.end()) {
+        row[column->second] = value;
+      }
+    });
+    on_row(row);
+  });
 }
 
 }  // namespace
@@ -89,29 +119,24 @@ void export_json_lines(
 }
 
 void export_csv(const Database& database, const std::vector<std::string>& stages, std::FILE* out) {
-  // Items differ in their fields, so a first pass finds the columns.
-  std::map<FieldPath, size_t> columns;
-  const auto add_column = [&](const FieldPath& path, const Value& /*value*/) {
-    columns.try_emplace(path, columns.size());
+  const auto print = [&](const auto& row) {
+    fmt::print(out, "{}\r\n", fmt::join(row | std::views::transform(csv_cell), ","));
   };
-  for (const char* name : {"stage", "position", "id", "status"}) {
-    add_column({name}, {});
-  }
-  for_each_record(database, stages, [&](const Record& item) { for_each_cell(item, add_column); });
-  std::vector<std::string> header = column_names(columns);
-  std::ranges::transform(header, header.begin(), csv_cell);
-  fmt::print(out, "{}\r\n", fmt::join(header, ","));
+  for_each_row(database, stages, print, print);
+}
 
-  for_each_record(database, stages, [&](const Record& item) {
-    std::vector<std::string> row(header.size());
-    for_each_cell(item, [&](const FieldPath& path, const Value& value) {
-      // A run in progress may have added a field since the first pass.
-      if (const auto column = columns.find(path); column != columns.end()) {
-        row[column->second] = csv_cell(value);
+void export_flat(const Database& database, const std::vector<std::string>& stages, std::FILE* out) {
+  std::vector<std::string> header;
+  const auto print = [&](const List& row) {
+    std::vector<Record::Field> fields;
+    for (size_t i = 0; i < row.size(); ++i) {
+      if (!row[i].is_null()) {
+        fields.emplace_back(header[i], row[i]);
       }
-    });
-    fmt::print(out, "{}\r\n", fmt::join(row, ","));
-  });
+    }
+    fmt::print(out, "{}\n", to_json(Record(std::move(fields))));
+  };
+  for_each_row(database, stages, [&](const auto& names) { header = names; }, print);
 }
 
 }  // namespace redraft

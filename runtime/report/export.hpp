@@ -14,4 +14,7 @@ void export_json_lines(
 /// The same as RFC 4180 has it, with a column for each field: "calls.draw.output.image".
 void export_csv(const Database& database, const std::vector<std::string>& stages, std::FILE* out);
 
+/// JSON Lines, whose keys are those columns.
+void export_flat(const Database& database, const std::vector<std::string>& stages, std::FILE* out);
+
 }  // namespace redraft

@@ -8,6 +8,11 @@ namespace redraft {
 /// From the item's id, or else its content: it stays as rows move.
 int64_t key_of(const Item& item);
 
+/// `repeat` counts the earlier stages that do the same, and `twins` the earlier items with its key.
+inline uint64_t seed_of_item(uint64_t run_seed, int64_t repeat, int64_t key, int64_t twins) {
+  return Seed{run_seed}.derive(repeat).derive(key).derive(twins).value;
+}
+
 ReadRow read_of(const Dataset& dataset, const Item& item);
 
 /// The items as they are now. Each is looked at once, however many stages have read it.

@@ -77,6 +77,14 @@ Stage::Stage(
   sources_ = parse_sources(table, scope.datasets);
 }
 
+Stage::Stage(const Graph& graph, const Stage* like)
+    : table_(like != nullptr ? like->table_ : Setting{graph.name, graph.where}), graph_(&graph) {
+  if (like != nullptr) {
+    tested_ = like->tested_;
+    scored_ = like->scored_;
+  }
+}
+
 void Stage::check() const {
   for (const Source& source : sources_) {
     check(GraphTypes(*graph_, source.dataset->fields()));

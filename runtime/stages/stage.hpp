@@ -37,6 +37,9 @@ struct StageContext {
 
 class Stage {
  public:
+  /// The items in a window, unless a stage gives its `batch`.
+  static constexpr int64_t usual_batch = 64;
+
   struct Source {
     Dataset* dataset;
     double weight;
@@ -96,7 +99,7 @@ class Stage {
 
   /// Carries on from `state`. Afterwards the models hold the weights that the stage ends with, even
   /// when an earlier process did all of its work.
-  virtual void run(const StageContext& context, StageRow state) = 0;
+  virtual void run(const StageContext& /*context*/, StageRow /*state*/) {}
 
  protected:
   /// `keys` are those of the kind, beside the ones that every stage has. Without a
@@ -106,6 +109,9 @@ class Stage {
       const StageScope& scope,
       std::vector<std::string> keys,
       const Graph* default_graph = nullptr);
+
+  /// With no data. It tests, samples and scores as `like` does, which may be null.
+  Stage(const Graph& graph, const Stage* like);
 
   virtual void check(const GraphTypes& types) const = 0;
 

@@ -13,6 +13,7 @@ from budgets import MEASURE
 from harness import BUILD
 
 REPEATS = 3
+TRL = "trl==1.20.0"
 
 
 def peer_python(*requirements):

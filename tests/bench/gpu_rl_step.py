@@ -17,10 +17,9 @@ from pathlib import Path
 
 import torch
 import transformers
-from comparison import fastest, peer_python, publish
+from comparison import TRL, fastest, peer_python, publish
 from gpu import omniverifier
 from local import shapes
-from local.rl import TRL
 
 GOALS = {"ratio": 3, "tokens_per_second_on_an_h100": 4000}
 NEW_TOKENS = 256  # In every reply, which suits a peer that keeps finished rows in its batch.

@@ -30,6 +30,7 @@ LAYERS = [
     "sweep",
     "packaging",
     "conformance",
+    "server",
     "cli",
     "cli/plugin",
 ]

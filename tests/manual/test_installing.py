@@ -21,7 +21,7 @@ def tree():
         installed = Path(folder, "installed")
         for command in (
             ["cmake", "--install", BUILD, "--prefix", installed],
-            ["python", ROOT / "tools/carry_libraries.py", ROOT / ".env", installed],
+            ["python", ROOT / "tools/movable_tree.py", ROOT / ".env", installed],
         ):
             subprocess.run(command, check=True, env=tools, stdout=subprocess.DEVNULL)
         yield installed.rename(Path(folder, "moved 移动"))

@@ -63,7 +63,7 @@ ExitStatus plugin_pack(const Words& words) {
   const auto arguments = Arguments::parse(
       words,
       "plugin pack",
-      {"DIR"},
+      {"DIR|FILE.py:NAME"},
       {{"out", "FILE", "where to write it, or into which folder; default NAME-VERSION.rdplugin"},
        {"key", "FILE", "sign it with this secret key, from `redraft plugin keygen`"},
        plugin_path_flag});

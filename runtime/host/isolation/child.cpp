@@ -37,6 +37,7 @@ Record creation_request(const Choice& choice, uint64_t seed, int threads) {
       {"named_at", choice.plugin->library_where.to_string()},
       {"folder", choice.plugin->folder.native()},
       {"component", component.name},
+      {"function", component.function},
       {"role", component.role},
       {"prompted", component.prompted},
       {"trainable", component.trainable},
@@ -54,6 +55,7 @@ Record creation_request(const Choice& choice, uint64_t seed, int threads) {
 Child::Child(const std::string& name, const Choice& choice, uint64_t seed, int threads)
     : name_(name),
       remote_(choice.component->remote),
+      gives_up_(choice.gives_up),
       command_(command_for(choice)),
       hang_seconds_(choice.hang_seconds),
       creation_(creation_request(choice, seed, threads)),
@@ -205,7 +207,7 @@ void Child::note_excess() {
 void Child::note_fault(const std::optional<std::string>& item, const Fault& fault) {
   if (!item) {
     ++idle_faults_;
-  } else if (!has_worked_) {
+  } else if (gives_up_ && !has_worked_) {
     faulty_items_.insert(*item);
   }
   if (faulty_items_.size() >= most_faulty_items) {
@@ -214,6 +216,7 @@ void Child::note_fault(const std::optional<std::string>& item, const Fault& faul
         fmt::format("it failed on {} items in a row: {}", faulty_items_.size(), fault.what()));
   }
   if (idle_faults_ >= most_idle_faults) {
+    idle_faults_ = 0;  // A server goes on.
     throw rd::Error(
         RD_FATAL, fmt::format("it keeps failing with no item in hand: {}", fault.what()));
   }

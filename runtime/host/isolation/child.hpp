@@ -58,6 +58,7 @@ class Child {
 
   std::string name_;
   bool remote_;
+  bool gives_up_;
   Command command_;
   double hang_seconds_;
   Record creation_;

@@ -36,7 +36,10 @@ Record decode(const Bytes& file) {
 std::exception_ptr failure_in(const Record& message) {
   if (message["type"].text() == "fault") {
     ++exceptions;
-    return std::make_exception_ptr(Fault(RD_BAD_INPUT, message["message"].text()));
+    return std::make_exception_ptr(Fault(
+        RD_BAD_INPUT,
+        message["message"].text(),
+        message["output"].is_null() ? Record() : message["output"].record()));
   }
   const int64_t status = message["status"].integer();
   if (status == RD_OK) {

@@ -10,7 +10,10 @@ namespace redraft::child {
 /// A failure that the plugin did not intend: a crash, a hang, nonsense, or an uncaught exception.
 /// Its status is the one for an item that is found to be the cause.
 struct Fault : rd::Error {
-  using rd::Error::Error;
+  Fault(rd_status status, const std::string& message, Record output = {})
+      : Error(status, message), output(std::make_shared<Record>(std::move(output))) {}
+
+  std::shared_ptr<const Record> output;  ///< For that item: an exception's `traceback`.
 };
 
 /// Answers the messages that belong to one request. Throws for any other.

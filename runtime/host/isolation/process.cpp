@@ -8,6 +8,7 @@
 #include <csignal>
 #include <thread>
 
+#include "base/command.hpp"
 #include "base/limit.hpp"
 #include "base/paths.hpp"
 #include "host/isolation/channel.hpp"
@@ -34,9 +35,8 @@ constexpr std::array<std::string_view, 9> always_passed{
 
 std::vector<std::string> environment_for(const Manifest& plugin) {
   std::vector<std::string> entries;
-  for (char** next = environ; *next != nullptr; ++next) {
-    const std::string_view entry = *next;
-    const std::string_view name = entry.substr(0, entry.find('='));
+  for (const std::string& entry : own_environment()) {
+    const std::string name = entry.substr(0, entry.find('='));
     if (name.starts_with("OMPI_") || name.starts_with("PMIX_")) {
       continue;  // With these, MPI in the child would act as this rank.
     }
@@ -46,16 +46,6 @@ std::vector<std::string> environment_for(const Manifest& plugin) {
     }
   }
   return entries;
-}
-
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& string : strings) {
-    pointers.push_back(const_cast<char*>(string.c_str()));
-  }
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 /// `passed` maps each descriptor to its number in the child, which inherits no other.

@@ -67,7 +67,7 @@ class Relay {
       child_.note_fault(std::nullopt, fault);
     } else if (suspects.size() == 1) {
       const std::string id(rd::view(suspects.front()->id));
-      emit(suspects.front(), fault.status(), {}, fault.what());
+      emit(suspects.front(), fault.status(), *fault.output, fault.what());
       child_.note_fault(id, fault);
     } else if (fault.status() == RD_TIMED_OUT) {  // Each halving would wait as long again.
       for (const rd_item* suspect : suspects | std::views::reverse) {

@@ -43,7 +43,7 @@ class InferenceStage : public Stage {
   virtual int64_t tries() const { return 1; }
 
   /// The items in a window that is more than one item, unless the stage gives a `batch`.
-  virtual int64_t default_batch() const { return 64; }
+  virtual int64_t default_batch() const { return usual_batch; }
 
   virtual Scheduler::StandIn stand_in(const std::vector<Item>& /*items*/) const { return {}; }
 

@@ -180,8 +180,7 @@ class InferenceStage::Pass {
       window.items.push_back(std::move(*item++));
       Seed& seed = window.seeds.emplace_back(rd::derive(stage_.seed(session_), position));
       if (stage_.repeat_) {
-        seed.value =
-            Seed{session_.seed}.derive(*stage_.repeat_).derive(key).derive(earlier_twins).value;
+        seed.value = seed_of_item(session_.seed, *stage_.repeat_, key, earlier_twins);
       }
     }
     return windows;

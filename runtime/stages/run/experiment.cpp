@@ -79,6 +79,9 @@ Value resolved_table(const Choice& choice) {
       table.set(option.name, choice.options[option.name]);
     }
   }
+  if (choice.plugin->is_function) {
+    table.set("use", (choice.plugin->folder / choice.plugin->name).string());
+  }
   return hide_secrets(*choice.component, std::move(table));
 }
 
@@ -114,6 +117,20 @@ void describe_components(
 
 std::string kind_of_stage(const Setting& table) {
   return table.at("kind").choice("kind of stage", {"eval", "generate", "sft", "rl"});
+}
+
+Record usage_by_model(const UsageLog& log, const ModelSpecs& specs) {
+  Record models;
+  for (const auto& [name, usage] : log.totals()) {
+    Record totals = usage.to_record();
+    const ModelSpec* model = find_named(specs, name);
+    if (usage.cost == 0 && (model == nullptr || !model->price.is_set())) {
+      totals.set("cost", {});
+    }
+    totals.set("remote", model != nullptr && model->component().remote);
+    models.set(name, std::move(totals));
+  }
+  return models;
 }
 
 Experiment::Experiment(Setting config, const Catalog& catalog) {
@@ -155,11 +172,11 @@ Experiment::Experiment(Setting config, const Catalog& catalog) {
     errors.check({"graphs", graph.name}, [&] { const GraphTypes checked(graph, {.open = true}); });
   }
 
-  // A file of models alone is one to include, or for `redraft edit`.
+  // A file with no data is one to include, to serve, or for `redraft edit`.
   const auto has = [this](const char* key) {
     return !settings.table_or_empty(key).children.empty();
   };
-  if (settings.find("stages") != nullptr || has("graphs") || has("data") || !has("models")) {
+  if (settings.find("stages") != nullptr || has("data") || !has("models")) {
     errors.check({}, [&] {
       stages = parse_stages(settings.at("stages"), {catalog, graphs, datasets}, errors);
     });
@@ -173,6 +190,14 @@ Record Experiment::resolved() const {
   config.set("threads", threads);
   describe_components(*this, resolved_table, &StartWeights::resolved, config);
   return config;
+}
+
+void Experiment::load_start_weights(Session& session) const {
+  for (const StartWeights& start : start_weights) {
+    if (session.models().contains(&start.model())) {
+      start.load(session);
+    }
+  }
 }
 
 std::vector<Stage*> Experiment::with_validations() const {

@@ -7,6 +7,9 @@ namespace redraft {
 
 std::string kind_of_stage(const Setting& table);
 
+/// As summary.json has it.
+Record usage_by_model(const UsageLog& log, const ModelSpecs& specs);
+
 /// Its parts point at each other and into the catalog, so it stays where it is made.
 struct Experiment {
   Experiment(Setting config, const Catalog& catalog);
@@ -24,6 +27,9 @@ struct Experiment {
   /// The version and digest of each plugin that a stage uses. Throws a UsageError for an installed
   /// one that was altered.
   Record plugins() const;
+
+  /// Into those of the models with a `from_run` that the session has loaded.
+  void load_start_weights(Session& session) const;
 
   /// The stages, each followed by the one that stands for its validations, if it has them.
   std::vector<Stage*> with_validations() const;

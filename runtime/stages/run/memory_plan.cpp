@@ -141,6 +141,14 @@ std::optional<UsageError> MemoryPlan::misfit(Device device) const {
           needs.advice.empty() ? "" : ", or " + needs.advice));
 }
 
+void MemoryPlan::require_fit() const {
+  for (const Device device : devices()) {
+    if (const std::optional<UsageError> error = misfit(device)) {
+      throw UsageError(*error);
+    }
+  }
+}
+
 Simulation MemoryPlan::simulate(const Stage& stage, Device device) const {
   std::map<std::string, size_t> weights;
   for (const ModelPlan* model : models_on(device)) {
@@ -176,6 +184,23 @@ void MemoryPlan::announce(const Stage& stage) const {
   for (const Device device : devices()) {
     const auto found = stages_.find({&stage, device});
     manager_of(device).expect(found != stages_.end() ? found->second.forecast : Forecast());
+  }
+}
+
+void MemoryPlan::announce_all() const {
+  for (const Device device : devices()) {
+    Forecast all;
+    for (const auto& stage : experiment_.stages) {
+      if (const auto found = stages_.find({stage.get(), device}); found != stages_.end()) {
+        std::ranges::copy(found->second.forecast.cycle, std::back_inserter(all.cycle));
+      }
+    }
+    for (const ModelPlan* model : models_on(device)) {
+      if (const Footprint& most = model->footprint; model->obstacle.empty()) {
+        all.needs[model->spec->name] = {most.weights, 0, {{Work::calling, most.working}}};
+      }
+    }
+    manager_of(device).expect(all);
   }
 }
 

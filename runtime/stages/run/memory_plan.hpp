@@ -29,6 +29,9 @@ class MemoryPlan {
   /// Why the device's largest model can never fit, and what would help; nothing if each can.
   std::optional<UsageError> misfit(Device device) const;
 
+  /// Throws that, for any device.
+  void require_fit() const;
+
   /// Leaves out the models that have no footprint. Needs each of the others to fit.
   Simulation simulate(const Stage& stage, Device device) const;
 
@@ -38,6 +41,9 @@ class MemoryPlan {
 
   /// Tells each device's manager that this stage is next.
   void announce(const Stage& stage) const;
+
+  /// Tells it that the stages take turns.
+  void announce_all() const;
 
  private:
   struct StagePlan {

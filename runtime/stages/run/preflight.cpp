@@ -8,11 +8,7 @@ void preflight(const Experiment& experiment, const MemoryPlan& plan, std::option
   if (experiment.stages.empty()) {
     experiment.settings.fail("there is nothing to run: the config needs a [[stages]] table");
   }
-  for (const Device device : plan.devices()) {
-    if (const std::optional<UsageError> misfit = plan.misfit(device)) {
-      throw UsageError(*misfit);
-    }
-  }
+  plan.require_fit();
   for (const Stage* stage : experiment.with_validations()) {
     for (const Stage::Source& source : stage->sources()) {
       if (!source.dataset->is_generated()) {

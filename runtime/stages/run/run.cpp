@@ -205,11 +205,7 @@ void Run::load_models() {
     others_.load(*stage, session_);
     contents_->add_weights(*stage, session_);
   }
-  for (const StartWeights& start : experiment_.start_weights) {
-    if (session_.models().contains(&start.model())) {
-      start.load(session_);
-    }
-  }
+  experiment_.load_start_weights(session_);
 }
 
 /// The stages after one that is continued count as not begun.
@@ -535,18 +531,8 @@ void Run::drop_own_replies() {
 
 void Run::record_totals() {
   note_times();
-  UsageLog& log = session_.usage;
-  log.flush();
-  Record models;
-  for (const auto& [name, usage] : log.totals()) {
-    Record totals = usage.to_record();
-    const ModelSpec* model = find_named(experiment_.models, name);
-    if (usage.cost == 0 && (model == nullptr || !model->price.is_set())) {
-      totals.set("cost", {});
-    }
-    totals.set("remote", model != nullptr && model->component().remote);
-    models.set(name, std::move(totals));
-  }
+  session_.usage.flush();
+  const Record models = usage_by_model(session_.usage, experiment_.models);
   Database& database = folder_->database();
   database.set_facts([&] {
     memory_->store();

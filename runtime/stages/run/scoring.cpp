@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "catalog/function.hpp"
 #include "config/load.hpp"
 #include "stages/run/experiment.hpp"
 #include "stages/score/output_source.hpp"
@@ -107,7 +108,9 @@ void point_at_run(std::vector<Setting>& stages, const Scoring& scoring, const fs
 /// does not exist becomes /dev/null, which does.
 void stub_resources(Setting& table, const Catalog& catalog) {
   const Setting& use = table.at("use");
-  const ComponentSpec& component = catalog.component(use.text(), use.where);
+  const ComponentSpec& component = names_a_function(use.text())
+                                       ? read_function(table).manifest.components.front()
+                                       : catalog.component(use.text(), use.where);
   std::erase_if(table.children, [](const Setting& entry) {
     return entry.name == "device" || entry.name == "from_run";
   });

@@ -114,6 +114,9 @@ class Stream(Generic[AnyItem]):
             for item in answer["items"]
         ]
 
+    def as_outputs(self, result: Any) -> Any:
+        return result if isinstance(result, Error) else _as_outputs(result, self._ports)
+
     def _result(self, result: Any) -> Record:
         if isinstance(result, Error):
             return {"status": result.status, "output": result.output, "message": str(result)}

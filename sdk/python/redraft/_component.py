@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, overload
 
 from ._errors import BadInput
@@ -63,7 +64,7 @@ def _hint(word: str, choices: Collection[str]) -> str:
     return f"did you mean '{nearest[0]}'?" if nearest else f"the choices are {', '.join(choices)}"
 
 
-def load_component(file: Path, name: str) -> Callable[..., Any]:
+def _run_file(file: Path) -> ModuleType:
     """Runs the file as a script would be run, with its neighbours importable."""
     spec = importlib.util.spec_from_file_location(file.stem, file)
     if spec is None or spec.loader is None:
@@ -72,6 +73,23 @@ def load_component(file: Path, name: str) -> Callable[..., Any]:
     module = importlib.util.module_from_spec(spec)
     sys.modules.setdefault(spec.name, module)
     spec.loader.exec_module(module)
+    return module
+
+
+def load_function(file: Path, name: str) -> Callable[..., Any]:
+    module = _run_file(file)
+    found: Callable[..., Any] | None = vars(module).get(name)
+    if not callable(found):
+        own = [
+            key for key, it in vars(module).items() if getattr(it, "__module__", "") == file.stem
+        ]
+        hint = _hint(name, own) if own else "it defines none"
+        raise BadInput(f"there is no function or class '{name}'; {hint}")
+    return found
+
+
+def load_component(file: Path, name: str) -> Callable[..., Any]:
+    _run_file(file)
     if name not in _components:
         hint = _hint(name, _components) if _components else "mark it with @redraft.component"
         raise BadInput(f"{file} lacks the component '{name}' that its manifest lists; {hint}")

@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
+
+PACKAGE = Path(__file__).parent
+
+_shown: set[tuple[str, str]] = set()
 
 
 class Error(Exception):
@@ -90,4 +97,29 @@ def is_out_of_memory(error: BaseException) -> bool:
     on_the_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator: can't" in str(error)
     return (
         on_the_cpu or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    )
+
+
+def describe_exception(error: BaseException, show: bool = False) -> tuple[str, str]:
+    """Its gist, and its traceback through the plugin's own code.
+
+    With `show` it also prints that, once for each place that raises.
+    """
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if Path(frame.filename).parent != PACKAGE and not frame.filename.startswith("<frozen")
+    ]
+    place = "".join(f" ({Path(f.filename).name}:{f.lineno})" for f in report.stack[-1:])
+    kind, text = type(error).__name__, "".join(report.format())
+    if show and (kind, place) not in _shown:
+        _shown.add((kind, place))
+        print(text, end="", file=sys.__stderr__)
+    return f"{kind}: {error}{place}", text
+
+
+def with_way_to_install(missing: str) -> str:
+    return (
+        f"{missing}; install it for {sys.executable}, or set `python` to an interpreter that has it"
     )

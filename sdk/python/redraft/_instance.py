@@ -11,7 +11,7 @@ from typing import Any
 
 from ._call import BASE_WEIGHTS, Call, Item, answer_batches, answer_each
 from ._channel import Channel, Record
-from ._component import ByName, Setup, load_component
+from ._component import ByName, Setup, load_component, load_function
 from ._errors import BadInput
 from ._policy import Policy, Training, Update
 from ._tensor import overwrite
@@ -29,6 +29,10 @@ def _as_records(given: Any, from_content: Callable[[list[Any]], Record]) -> list
     return parts if all(isinstance(part, Mapping) for part in parts) else [from_content(parts)]
 
 
+def _is_async(function: Any) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
 class Instance:
     def __init__(self, channel: Channel, request: Record) -> None:
         self._channel = channel
@@ -38,7 +42,15 @@ class Instance:
         self._gradients: Mapping[str, Any] = {}
 
         os.environ["OMP_NUM_THREADS"] = str(request["threads"])  # Before the plugin imports torch.
-        self._component = load_component(Path(request["file"]), request["component"])
+        file, function = Path(request["file"]), None
+        if request["function"]:
+            from ._function import Function
+
+            self._component = load_function(file, request["function"])
+            function = Function(self._component, self._options)
+            self._options = function.options
+        else:
+            self._component = load_component(file, request["component"])
         channel.meter.start()
         self._model: Any = self._component
         if inspect.isclass(self._component):
@@ -49,11 +61,15 @@ class Instance:
                 channel.meter.device,
                 request["threads"],
             )
-            construct = ByName(self._component, [*self._options, "setup"])
+            construct = ByName(self._component, None if function else [*self._options, "setup"])
             self._model = construct(self._options, {"setup": setup})
 
         self.handlers: dict[str, Handler] = {}
-        if request["prompted"]:
+        if function and function.is_batched:
+            self._add_batched(function.for_batch(self._model), _is_async(self._model))
+        elif function:
+            self._add_single(function.for_one(self._model))
+        elif request["prompted"]:
             self._add_prompted()
         elif request["role"] == "source":
             self._add_source()
@@ -97,21 +113,37 @@ class Instance:
         def stream(request: Record) -> None:
             model.stream(Call(self._channel, request, self._outputs))
 
-        def batch(request: Record) -> None:
-            call = Call(self._channel, request, self._outputs)
-            answer_batches(call, model.batch, getattr(model, "batch_size", None))
-
         if callable(getattr(model, "stream", None)):
             self.handlers["call"] = stream
         elif callable(getattr(model, "batch", None)):
-            self.handlers["call"] = batch
+            self._add_batched(model.batch, _is_async(model.batch))
         elif callable(model):
             one = self._by_name(model)
-            self.handlers["call"] = self._for_each(
-                lambda item: one(item, item.input), self._outputs
-            )
+            self._add_single(lambda item: one(item, item.input))
         else:
             raise BadInput(f"`{self._component.__name__}` needs `__call__`, `batch` or `stream`")
+
+    def _add_single(self, function: Callable[[Item], Any]) -> None:
+        answer: Callable[[Call, Callable[[Item], Any]], None] = answer_each
+        if _is_async(self._model):
+            from ._concurrent import answer_concurrently
+
+            answer = answer_concurrently
+        self.handlers["call"] = lambda request: answer(
+            Call(self._channel, request, self._outputs), function
+        )
+
+    def _add_batched(self, function: Callable[[list[Item]], Any], is_async: bool) -> None:
+        def awaited(items: list[Item]) -> Any:
+            from ._concurrent import loop
+
+            return loop().run_until_complete(function(items))
+
+        self.handlers["call"] = lambda request: answer_batches(
+            Call(self._channel, request, self._outputs),
+            awaited if is_async else function,
+            getattr(self._model, "batch_size", None),
+        )
 
     def _add_source(self) -> None:
         self._require("__len__", "__getitem__")

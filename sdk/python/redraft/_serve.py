@@ -6,15 +6,18 @@ import contextlib
 import faulthandler
 import signal
 import sys
-import traceback
-from pathlib import Path
 
 from ._channel import PROTOCOL, Channel, Closed, Record
-from ._errors import BadInput, Error, OutOfMemory, is_out_of_memory
+from ._errors import (
+    BadInput,
+    Error,
+    OutOfMemory,
+    describe_exception,
+    is_out_of_memory,
+    with_way_to_install,
+)
 from ._host import connect
 from ._instance import Instance
-
-PACKAGE = Path(__file__).parent
 
 # These alone give the runtime what their handlers return.
 QUESTIONS = {"describe", "step", "gradients", "digest"}
@@ -27,7 +30,6 @@ class Server:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._instance: Instance | None = None
-        self._shown: set[tuple[str, str]] = set()
 
     def run(self) -> None:
         with contextlib.suppress(Closed):
@@ -56,11 +58,8 @@ class Server:
         try:
             self._instance = Instance(self._channel, request)
         except ModuleNotFoundError as error:
-            raise BadInput(
-                f"{self._show(error)}; install it for {sys.executable}, or set `python` to an "
-                "interpreter that has it",
-                option="python",
-            ) from error
+            gist, _ = describe_exception(error, show=True)
+            raise BadInput(with_way_to_install(gist), option="python") from error
         except (AssertionError, RuntimeError) as error:
             if not self._channel.meter.lacks_cuda():
                 raise
@@ -75,28 +74,14 @@ class Server:
         if is_out_of_memory(error):
             error = OutOfMemory(str(error) or "out of memory")
         if not isinstance(error, Error):
-            return {"type": "fault", "message": self._show(error)}
+            gist, traceback = describe_exception(error, show=True)
+            return {"type": "fault", "message": gist, "output": {"traceback": traceback}}
         return {
             "type": "done",
             "status": error.status,
             "message": str(error),
             "option": error.option,
         }
-
-    def _show(self, error: BaseException) -> str:
-        """Prints the traceback, once for each place that raises. Returns its gist."""
-        report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [
-            frame
-            for frame in report.stack
-            if Path(frame.filename).parent != PACKAGE and not frame.filename.startswith("<frozen")
-        ]
-        place = "".join(f" ({Path(f.filename).name}:{f.lineno})" for f in report.stack[-1:])
-        kind = type(error).__name__
-        if (kind, place) not in self._shown:
-            self._shown.add((kind, place))
-            print("".join(report.format()), end="", file=sys.__stderr__)
-        return f"{kind}: {error}{place}"
 
 
 def main() -> None:

@@ -5,10 +5,9 @@ from collections import Counter
 from functools import partial
 from itertools import batched
 
-from comparison import REPEATS, compare, fastest, peer_python, worst
+from comparison import REPEATS, TRL, compare, fastest, peer_python, worst
 from local.work import SAMPLERS, SMOLVLM, THREADS, VARIED, Files, Work, lengths_of, write_adapter
 
-TRL = "trl==1.20.0"
 REAL_STEP = Work(SMOLVLM, picture_side=512, prompt_tokens=512, new_tokens=32, prompts=2)
 GRADIENT_TOLERANCE = 1e-3
 COLD = "stages.rl.skip=true"
