@@ -15,6 +15,8 @@ from libraries import AT_RUN_TIME, Environment, Package, look_in, own_binaries, 
 ROOT = Path(__file__).parents[1]
 TAG = "py3-none-manylinux_2_34_x86_64"
 
+LICENSED_IN = {"libfreetype6": "freetype"}
+
 # Under lib/redraft, from the build against PyTorch.
 FOR_PYTORCH = ["libredraft_cuda.so", "plugins/flow/libflow.so", "plugins/vlm/libvlm.so"]
 FOR_RANKS = ["libredraft_mpi.so", "libredraft_nccl.so"]  # They need the mpirun of their own build.
@@ -49,20 +51,19 @@ def torch_folder(for_pytorch: Path) -> Path:
     return Path(entry.partition("=")[2]).parent
 
 
-def write_licences(packages: list[Package], folder: Path) -> None:
+def write_licences(environment: Environment, packages: list[Package], folder: Path) -> None:
     lines = [
         "The libraries in redraft/prefix/lib/redraft/env are conda-forge's builds of these.",
         "",
     ]
     for package in sorted(packages, key=lambda package: package["name"]):
-        lines.append(
-            f"{package['name']} {package['version']} ({package['build']}): {package['license']}"
-        )
-        unpacked = Path(package["extracted_package_dir"])
+        name = package["name"]
+        lines.append(f"{name} {package['version']} ({package['build']}): {package['license']}")
+        unpacked = Path(environment.packages[LICENSED_IN.get(name, name)]["extracted_package_dir"])
         if not unpacked.is_dir():
             sys.exit(f"{unpacked} has a licence, and is gone; delete .env to have it fetched again")
-        if (unpacked / "info/licenses").is_dir():
-            shutil.copytree(unpacked / "info/licenses", folder / package["name"])
+        for texts in filter(Path.is_dir, [unpacked / "info/licenses", unpacked / "share/licenses"]):
+            shutil.copytree(texts, folder / name, dirs_exist_ok=True)
     (folder / "LIBRARIES.txt").write_text("\n".join(lines) + "\n")
     shutil.copy(ROOT / "LICENSE", folder)
 
@@ -89,7 +90,7 @@ def main(environment: Environment, build: Path, for_pytorch: Path, torch: str) -
         files = install_tree(environment, build, for_pytorch, package / "prefix")
         about = Path(folder, f"redraft-{project['version']}.dist-info")
         (about / "licenses").mkdir(parents=True)
-        write_licences(environment.owners(files), about / "licenses")
+        write_licences(environment, environment.owners(files), about / "licenses")
         (about / "METADATA").write_text("\n".join(metadata) + "\n")
         (about / "WHEEL").write_text(f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {TAG}\n")
         (about / "entry_points.txt").write_text(

@@ -58,6 +58,7 @@ configure_for_cuda() {
   install_toolkit
   cmake -S "$root" --preset default -B "$1" --log-level=ERROR -DREDRAFT_CUDA=ON \
     -DCMAKE_CUDA_COMPILER="$toolkit/bin/nvcc" \
+    -DCUDA_cudart_LIBRARY="$toolkit/lib/libcudart.so.13" \
     -DCMAKE_LIBRARY_PATH="$toolkit/lib" -DREDRAFT_NCCL_INCLUDE="$toolkit/include" \
     -DREDRAFT_TORCH_INCLUDE="$2/include" -DREDRAFT_TORCH_CPU="$2/lib/libtorch_cpu.so" \
     -DREDRAFT_TORCH_C10="$2/lib/libc10.so" -DREDRAFT_TORCH_CUDA="$2/lib/libtorch_cuda.so" \

@@ -43,6 +43,7 @@ def checkout(tmp_path):
     program.chmod(0o755)
     workspace.environment |= {
         "PATH": f"{program.parent}:{ROOT / '.env/bin'}:{workspace.environment['PATH']}",
+        "PYTHONPATH": str(ROOT / "sdk/python"),
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_pml": "ob1",
@@ -87,6 +88,11 @@ def test_the_tutorial_ends_with_an_adapter_that_has_learnt_its_rows(checkout):
     assert replies[:4] == ["No.", "No.", "Yes.", "No."]
     assert after["mean"] >= 0.5
     assert (checkout.folder / "my_adapter/adapter_model.safetensors").exists()
+
+    rows = map(json.loads, checkout.redraft("export", "runs/pictures").stdout.splitlines())
+    flask, shapes = (row["scores"] for row in rows)
+    assert flask["flask"] > shapes["flask"]
+    assert 0 < flask["contrast"] < 1
 
 
 def anchors_of(page):
