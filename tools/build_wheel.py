@@ -57,7 +57,7 @@ def write_licences(environment: Environment, packages: list[Package], folder: Pa
         "",
     ]
     for package in sorted(packages, key=lambda package: package["name"]):
-        name = package["name"]
+        name: str = package["name"]
         lines.append(f"{name} {package['version']} ({package['build']}): {package['license']}")
         unpacked = Path(environment.packages[LICENSED_IN.get(name, name)]["extracted_package_dir"])
         if not unpacked.is_dir():

@@ -20,6 +20,15 @@ std::vector<std::string> own_environment() {
   return variables;
 }
 
+std::vector<std::string> for_python(std::vector<std::string> environment) {
+  constexpr std::string_view name = "LD_LIBRARY_PATH=";
+  if (const char* users = std::getenv("REDRAFT_USERS_LIBRARY_PATH")) {
+    std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(name); });
+    environment.push_back(std::string(name) + users);
+  }
+  return environment;
+}
+
 std::vector<char*> c_strings(const std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
   std::ranges::transform(texts, pointers.begin(), [](const std::string& text) {

@@ -10,6 +10,9 @@ namespace redraft {
 /// This process's variables, each as "NAME=value".
 std::vector<std::string> own_environment();
 
+/// Without the wheel's LibTorch on the path of libraries, which another PyTorch would load.
+std::vector<std::string> for_python(std::vector<std::string> environment);
+
 /// As `exec` takes them. They point into `texts`.
 std::vector<char*> c_strings(const std::vector<std::string>& texts);
 

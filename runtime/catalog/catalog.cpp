@@ -51,14 +51,13 @@ Choice choose_function(const Setting& table) {
   const Manifest& manifest = read_function(table).manifest;
   Choice choice{.plugin = &manifest, .component = &manifest.components.front(), .table = table};
   for (Setting& entry : choice.table.children) {
-    const Port* input = find_named(choice.component->inputs, entry.name);
     if (entry.name == "use") {
       entry.scalar = manifest.name;  // Its code counts, and not where that lies.
-    } else if (input != nullptr && !input->is_option) {
+    } else if (find_named(choice.component->inputs, entry.name) != nullptr) {
       entry.fail(
           fmt::format(
-              "'{0}' is an input of {1}; to set it here, give that parameter a default, or put it "
-              "after a *",
+              "'{}' is an input of {}; to set it here, put that parameter after a * in the "
+              "signature",
               entry.name,
               manifest.name));
     }

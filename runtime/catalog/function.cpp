@@ -26,7 +26,8 @@ Record inspect_function(
   const TemporaryFolder scratch(fs::temp_directory_path());
   const fs::path answer = scratch / "answer.json";
   try {
-    if (!run_command({python, own_folder() / "python", file, name}, own_environment(), answer)) {
+    if (!run_command(
+            {python, own_folder() / "python", file, name}, for_python(own_environment()), answer)) {
       use.fail(fmt::format("{} ended while it imported {}", python, file.string()));
     }
   } catch (const std::system_error& error) {

@@ -64,14 +64,13 @@ std::vector<Role> make_roles() {
 /// Adds the ports in `table` to those that the role has brought.
 void add_ports(std::vector<Port>& ports, const Setting& table, const std::string& role) {
   for (const Setting& entry : table.entries()) {
-    entry.allow_only("a port", {"type", "optional", "help", "scale", "path", "or_option"});
+    entry.allow_only("a port", {"type", "optional", "help", "scale", "path"});
     Port port{
         entry.name,
         parse_type(entry.at("type")),
         entry.boolean_or("optional", false),
         entry.text_or("help", "")};
     port.is_path = entry.boolean_or("path", false);
-    port.is_option = entry.boolean_or("or_option", false);
     Port* from_role = find_named(ports, port.name);
     if (from_role == nullptr) {
       ports.push_back(std::move(port));

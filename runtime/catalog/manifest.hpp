@@ -15,8 +15,7 @@ struct Port {
   /// Of an output's numbers: [lowest, highest], or the name of the option or input that decides.
   Value scale;
 
-  bool is_path = false;    ///< Text given to this input names a file that the component opens.
-  bool is_option = false;  ///< There is no such input when the config sets the option of its name.
+  bool is_path = false;  ///< Text given to this input names a file that the component opens.
 };
 
 /// A contract on ports.

@@ -60,8 +60,10 @@ Caching parse_caching(const Choice& choice) {
     const bool is_address = option.type == "url" || option.name == "base_url";
     return is_address && choice.options[option.name] != option.default_value;
   };
-  return std::ranges::any_of(choice.component->options, is_own_address) ? Caching::own_run
-                                                                        : Caching::all_runs;
+  const bool is_unknown_service = !choice.component->function.empty();
+  return is_unknown_service || std::ranges::any_of(choice.component->options, is_own_address)
+             ? Caching::own_run
+             : Caching::all_runs;
 }
 
 void parse_limits(ModelSpec& model) {

@@ -57,9 +57,7 @@ std::vector<Port> callee_inputs(const Node& node, const Setting& bound) {
   const ComponentSpec& component = node.model->component();
   std::vector<Port> ports = component.inputs;
   std::erase_if(ports, [&](const Port& port) {
-    const bool is_set = port.is_option && node.model->choice.table.find(port.name) != nullptr;
-    return is_set || port.name == spellings_port ||
-           (component.prompted && port.name == origins_port);
+    return port.name == spellings_port || (component.prompted && port.name == origins_port);
   });
   for (const std::string& name : added_inputs(component.options, node.model->choice.options)) {
     if (find_named(ports, name) == nullptr) {

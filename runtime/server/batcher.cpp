@@ -111,7 +111,7 @@ Task<> Batcher::run_window(Queue& queue, std::vector<Ticket> window) {
   try {
     co_await session_.engine.run_in_pool(answer(window));
   } catch (const std::exception&) {
-    std::ranges::copy(window, std::back_inserter(suspects_));
+    suspects_.push_back(window);
   }
   const Clock::time_point now = Clock::now();
   queue.expected = window.size() + queue.waiting.size();
@@ -137,7 +137,7 @@ Task<> Batcher::answer(const std::vector<Ticket>& window) const {
 }
 
 /// What would end a run, such as a cap that is reached, ends every window that is under way. Each
-/// of their items is tried again with nothing beside it, so that it fails only for its own sake.
+/// is tried again with nothing beside it, and halved until the items that cause it are found.
 Task<> Batcher::recover() {
   const auto is_over = [this] {
     const auto is_empty = [](const Queue& queue) { return queue.waiting.empty(); };
@@ -148,12 +148,18 @@ Task<> Batcher::recover() {
     if (suspects_.empty()) {
       co_return;
     }
-    const std::vector alone(1, suspects_.front());
-    Job& job = *alone.front().job;
+    const std::vector<Ticket> window = suspects_.front();
     try {
-      co_await session_.engine.run_in_pool(answer(alone));
+      co_await session_.engine.run_in_pool(answer(window));
     } catch (const std::exception& error) {
-      job.results[job.lanes[alone.front().lane].root].fault = failure_from(error);
+      if (window.size() == 1) {
+        const auto& [job, lane] = window.front();
+        job->results[job->lanes[lane].root].fault = failure_from(error);
+      } else {
+        const auto middle = window.begin() + std::ssize(window) / 2;
+        suspects_.emplace_back(window.begin(), middle);
+        suspects_.emplace_back(middle, window.end());
+      }
     }
     session_.start_afresh();
     suspects_.pop_front();

@@ -67,7 +67,7 @@ class Batcher {
 
   // All of these belong to the engine's coordinating thread.
   std::deque<Queue> queues_;
-  std::deque<Ticket> suspects_;  ///< Of the windows that a fatal failure has ended.
+  std::deque<std::vector<Ticket>> suspects_;  ///< The windows that a fatal failure has ended.
   int64_t under_way_ = 0;
   bool is_stopping_ = false;
   Condition changed_;

@@ -257,8 +257,8 @@ void HttpServer::serve(Service& service, const std::function<bool()>& should_sto
     has_ended = true;
     service.batcher().stop();
   });
-  const std::jthread watcher([&] {
-    while (!has_ended && !(http_->is_running() && should_stop())) {
+  const std::jthread watcher([&](const std::stop_token& unwinding) {
+    while (!has_ended && !(http_->is_running() && (unwinding.stop_requested() || should_stop()))) {
       std::this_thread::sleep_for(50ms);
     }
     http_->stop();

@@ -44,8 +44,8 @@ std::string to_data_url(std::string_view media_type, const Bytes& bytes) {
   return url;
 }
 
-/// Where a port wants text, a data: URL stays text.
-Value with_files(const Value& value, Type type) {
+/// A data: URL stays text where a port wants that, or may and the tested model wrote it.
+Value with_files(const Value& value, Type type, bool is_tested) {
   while (type.is_list()) {
     type = type.element();
   }
@@ -56,8 +56,8 @@ Value with_files(const Value& value, Type type) {
     if (type == Type("bytes")) {
       return from_data_url(leaf.text());
     }
-    const bool is_picture =
-        type == Type("image") || (type.may_have_fields() && leaf.text().starts_with("data:image/"));
+    const bool is_picture = type == Type("image") || (type.may_have_fields() && !is_tested &&
+                                                      leaf.text().starts_with("data:image/"));
     return is_picture ? open_image(from_data_url(leaf.text())) : leaf;
   });
 }
@@ -73,7 +73,11 @@ Value with_urls(const Value& value) {
   });
 }
 
-Item read_item(const Value& given, size_t place, const std::vector<Port>& wanted) {
+Item read_item(
+    const Value& given,
+    size_t place,
+    const std::vector<Port>& wanted,
+    const std::map<std::string, Origin>& tested) {
   if (given.kind() != RD_RECORD) {
     throw rd::bad_input("an item must be an object, with a value for each field");
   }
@@ -82,7 +86,8 @@ Item read_item(const Value& given, size_t place, const std::vector<Port>& wanted
     const Port* port = find_named(wanted, name);
     try {
       if (name != written_field) {
-        fields.emplace_back(name, port != nullptr ? with_files(value, port->type) : value);
+        fields.emplace_back(
+            name, port != nullptr ? with_files(value, port->type, tested.contains(name)) : value);
       }
     } catch (const rd::Error& error) {
       throw rd::Error(error.status(), fmt::format("'{}': {}", name, error.what()));
@@ -195,7 +200,7 @@ std::shared_ptr<Job> GraphRequest::take_job(uint64_t seed) {
   std::map<int64_t, int64_t> times_met;
   for (size_t place = 0; place < items.size(); ++place) {
     try {
-      const Item item = read_item(items[place], place, graph_.fields());
+      const Item item = read_item(items[place], place, graph_.fields(), origins_);
       const int64_t key = key_of(item);
       const Seed own{seed_of_item(seed, 0, key, times_met[key]++)};
       job->lanes.push_back({place, item.id, item.fields, own.derive(size_t{0}), own, "", origins_});

@@ -39,6 +39,9 @@ class ServedGraph final : public Stage {
   void load(Session& session) override;
 
  private:
+  void run(const StageContext& /*context*/, StageRow /*state*/) override {
+    throw std::logic_error("a served graph belongs to no run");
+  }
   void check(const GraphTypes& /*types*/) const override {}
 
   std::vector<Port> fields_;

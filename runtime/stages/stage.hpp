@@ -99,7 +99,7 @@ class Stage {
 
   /// Carries on from `state`. Afterwards the models hold the weights that the stage ends with, even
   /// when an earlier process did all of its work.
-  virtual void run(const StageContext& /*context*/, StageRow /*state*/) {}
+  virtual void run(const StageContext& context, StageRow state) = 0;
 
  protected:
   /// `keys` are those of the kind, beside the ones that every stage has. Without a

@@ -112,6 +112,54 @@ def test_a_reward_pays_a_bad_reply_least_and_a_judge_s_failure_nothing(config):
             engine.reward("near", "n.scor")
 
 
+def reward_from(workspace, code):
+    workspace.write("f.py", code)
+    return redraft.open(
+        workspace.write("c.toml", 'models.f.use = "f.py:f"\ngraphs.g.n.model = "f"')
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(completion, **kw):\n    return completion == kw.get('answer')",
+        "def f(completions: list[str], **kw) -> list[float]:\n"
+        "    return [a == b for a, b in zip(completions, kw['answer'])]",
+        "def f(completions: list[list[dict]], answer: list[str]) -> list[float]:\n"
+        "    return [a[0].get('content') == b for a, b in zip(completions, answer)]",
+    ],
+    ids=range(3),
+)
+def test_functions_that_were_written_for_trl(workspace, code):
+    contents = [{"content": it} for it in ("a", "data:image/png;base64,xx", "\ud800")] + [{}]
+    turns = [[{"role": "assistant"} | content] for content in contents]
+    with reward_from(workspace, code) as engine:
+        assert engine.reward("g")(["p"] * 4, turns, answer=["a"] * 4) == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def f(completion): import absent", "No module named 'absent'"),
+        ("async def f(completion): open('absent')", "FileNotFoundError"),
+        ("def f(completion): return None", "it returned None"),
+        ("def f(completion: list[str]): ...", "takes 'completion' as list<text>"),
+        ("def f(completions): return [1]", "to take a batch"),
+    ],
+)
+def test_a_broken_reward_is_never_a_zero(workspace, code, message):
+    with reward_from(workspace, code) as engine, pytest.raises(redraft.ProgramError, match=message):
+        engine.reward("g")(["p"], ["a"])
+
+
+def test_an_exception_that_a_completion_causes_scores_the_lowest_and_is_shown(workspace):
+    with reward_from(workspace, "def f(completion): return int(completion)") as engine:
+        with pytest.warns(match="(?s)scores the lowest.*ValueError"):
+            assert engine.reward("g")(["p"] * 2, ["3", "a"]) == [3, 0]
+        with pytest.raises(ValueError, match="past the 64 bits"):
+            engine.run("g", [{"completion": 2**70}])
+
+
 def test_a_run_loads_as_a_table(workspace):
     workspace.write("f.py", "def size(text: str): return len(text)")
     rows = [{"text": "=a"}, {"text": "b\u2028cd"}]

@@ -33,22 +33,25 @@ def scores(workspace, *arguments, **options):
         "import functools\n@functools.cache\ndef reward(text: str): return len(text)",
         "import functools\nreward = functools.partial(lambda k, text: k * len(text), 1)",
         "print('hello')\ndef reward(text, seed, item, measure=len, **rest): return measure(text)",
+        "import functools\nasync def later(text): return len(text)\n"
+        "reward = functools.wraps(later)(lambda **given: later(**given))",
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_returned_number_is_the_score(workspace, code):
     assert scores(workspace, code) == [1, 3]
 
 
-def test_a_parameter_with_a_default_takes_the_config_s_value_then_the_item_s(workspace):
-    code = (
-        "def reward(text: str, scale: float = 2, *, add: int = 0): return len(text) * scale + add"
-    )
-    rows = [{"text": "a", "add": 50}, {"text": "a", "scale": 3, "add": 50}]
+def test_a_default_is_the_config_s_to_change_unless_it_is_blank(workspace):
+    code = """
+        def reward(text: str, more: str = "", scale: float = 2, *, add: int | None = None):
+            return len(text + more) * scale + (add or 0)
+    """
+    rows = [{"text": "a", "add": 50, "scale": 50}, {"text": "a", "more": "bc"}]
     config = experiment(workspace, code, rows=rows)
-    assert workspace.run(config).outputs("r", "score") == [2, 3]
+    assert workspace.run(config).outputs("r", "score") == [2, 6]
     changed = workspace.run(config, *settings("models.r.scale=10", "models.r.add=1"), out="changed")
-    assert changed.outputs("r", "score") == [11, 11]
+    assert changed.outputs("r", "score") == [11, 31]
 
 
 def test_a_class_is_made_once_from_its_options(workspace):
@@ -128,7 +131,7 @@ def test_async_calls_overlap_and_a_batch_is_one_call(workspace):
     [
         "def reward(text): return 1 / (len(text) - 1)",
         "async def reward(text): return 1 / (len(text) - 1)",
-        "def reward(text) -> list[float]: return [1 / (len(it) - 1) for it in text]",
+        "def reward(text: list) -> list[float]: return [1 / (len(it) - 1) for it in text]",
     ],
 )
 def test_an_exception_fails_its_item_with_its_traceback(workspace, code):
@@ -153,7 +156,8 @@ def test_an_exception_fails_its_item_with_its_traceback(workspace, code):
         ("class reward: ...", "", "needs the method `__call__`"),
         ("def reward(txet): ...", "", "needs 'txet'"),
         ("def reward(text, *, cache=True): ...", "", "'cache' has the name of one of redraft's"),
-        ("def reward(text, limit): ...", ", limit = 1", "give that parameter a default"),
+        ("def reward(text, limit): ...", ", limit = 1", "put that parameter after a *"),
+        ("def reward(text) -> list[str]: ...", "", "`text: list[str]` for a batch"),
         ("def reward(text, limit: int = 1): ...", ", limt = 1", "did you mean 'limit'?"),
         ("def reward(text, limit: int = 1): ...", ', limit = "x"', "'limit' must be"),
         ("def reward(text, *, limit): ...", "", "limit"),
@@ -220,3 +224,12 @@ def test_it_rewards_a_policy(workspace):
     """)
     curve = workspace.run(config).curve("heads")
     assert curve[0] < 0.8 < curve[-1]
+
+
+def test_the_wheel_s_libtorch_is_not_on_its_path(workspace):
+    workspace.environment |= {
+        "LD_LIBRARY_PATH": "/wheel:/own",
+        "REDRAFT_USERS_LIBRARY_PATH": "/own",
+    }
+    code = "import os\nassert os.environ['LD_LIBRARY_PATH'] == '/own'\nreward = lambda text: 1"
+    assert scores(workspace, code) == [1, 1]

@@ -263,6 +263,26 @@ def test_a_slow_reply_holds_up_no_other_request(workspace):
         assert ports(slow.result(), "a", "text") == ["slow"]
 
 
+def test_nor_does_a_slow_async_function(workspace):
+    workspace.write(
+        "r.py",
+        "import asyncio, os\n"
+        "async def wait(slow: bool):\n"
+        "    while slow and os.path.exists('hold'):\n"
+        "        open('begun', 'w').close()\n"
+        "        await asyncio.sleep(0.005)\n"
+        "    return slow\n",
+    )
+    hold = workspace.write("hold", "")
+    config = workspace.write("c.toml", 'models.m.use = "r.py:wait"\ngraphs.g.r.model = "m"')
+    with served(workspace, config) as server, ThreadPoolExecutor() as pool:
+        slow = pool.submit(server.run, [{"slow": True}])
+        wait_until((workspace.folder / "begun").exists)
+        assert ports(server.run([{"slow": False}]), "r", "score") == [0]
+        hold.unlink()
+        assert ports(slow.result(), "r", "score") == [1]
+
+
 def test_models_that_do_not_fit_together_take_turns(workspace):
     model = 'use = "ballast/model", device = "cpu", weights = 40_000_000'
     config = workspace.write(

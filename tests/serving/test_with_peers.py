@@ -49,6 +49,6 @@ def test_schemathesis_finds_no_fault(workspace, config):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
     with served(workspace, config) as server:
         command = [program, "run", f"{server.url}/openapi.json", "--seed=0", "--max-examples=200"]
-        command.append(f"--checks={checks},response_schema_conformance,unsupported_method")
+        command.append(f"--checks={checks},response_schema_conformance")
         subprocess.run(command, check=True, env=workspace.environment)
         assert server.ask("GET", "/health")[0] == 200

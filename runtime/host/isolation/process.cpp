@@ -87,6 +87,7 @@ Command command_for(const Choice& choice) {
   if (!choice.plugin->python.empty()) {
     // Unbuffered, so that a crash loses no output.
     command.words = {choice.interpreter, "-u", own_folder() / "python"};
+    command.environment = for_python(std::move(command.environment));
     // Or the order of a set of strings would differ from run to run.
     std::erase_if(command.environment, [](const std::string& entry) {
       return entry.starts_with("PYTHONHASHSEED=");

@@ -58,6 +58,14 @@ def _to_json(value: Any, port_type: str) -> Any:
         return [_to_json(part, port_type) for part in value]
     if hasattr(value, "tolist"):  # NumPy's and PyTorch's.
         return _to_json(value.tolist(), port_type)
+    if isinstance(value, str):
+        return value.encode(
+            errors="replace"
+        ).decode()  # A model may write half of a surrogate pair.
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        if port_type != "text":
+            raise ValueError(f"{value} is past the 64 bits of an integer; give it as text")
+        return str(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -80,6 +88,10 @@ def _port_types(schema: Record) -> dict[str, str]:
     return {name: port["x-port-type"] for name, port in schema["properties"].items()}
 
 
+class TooLarge(ProgramError):
+    """The request is past one of the server's limits."""
+
+
 class Endpoint:
     """What the server's description says of one graph."""
 
@@ -97,19 +109,17 @@ class Endpoint:
         fields = {name: _to_json(it, self.fields.get(name, "text")) for name, it in item.items()}
         return json.dumps(fields, default=str)
 
-    def bodies(self, items: Iterable[Mapping[str, Any]], keys: Record) -> Iterator[bytes]:
-        """As few as the server's limits allow."""
-        frame = json.dumps({**keys, "items": []})[:-2]
+    def batches(self, items: Iterable[Mapping[str, Any]]) -> Iterator[list[str]]:
+        """The items as JSON, in as few requests as the server's limits allow."""
         parts: list[str] = []
         size = 0
         for part in map(self._encode, items):
-            is_full = len(frame) + size + len(part) + 2 > self._most_bytes
-            if parts and (is_full or len(parts) == self._most_items):
-                yield f"{frame}{','.join(parts)}]}}".encode()
+            if parts and (size + len(part) > self._most_bytes or len(parts) == self._most_items):
+                yield parts
                 parts, size = [], 0
             parts.append(part)
-            size += len(part) + 1
-        yield f"{frame}{','.join(parts)}]}}".encode()
+            size += len(part)
+        yield parts
 
     def decode(self, result: Record) -> Record:
         for node, ports in result["outputs"].items():
@@ -173,8 +183,18 @@ class Engine:
             raise TypeError("`items` is a list of dicts; from pandas, use .to_dict('records')")
         endpoint = self._endpoint(graph)
         path = "/v1/graphs/" + quote(graph, safe="")
-        answers = (self._ask("POST", path, body) for body in endpoint.bodies(items, keys))
-        return [endpoint.decode(result) for answer in answers for result in answer["results"]]
+        frame = json.dumps({**keys, "items": []}).removesuffix("]}")
+
+        def results_of(parts: list[str]) -> list[Record]:
+            try:
+                answer = self._ask("POST", path, f"{frame}{','.join(parts)}]}}".encode())
+            except TooLarge:
+                if (half := len(parts) // 2) == 0:
+                    raise
+                return results_of(parts[:half]) + results_of(parts[half:])
+            return [*map(endpoint.decode, answer["results"])]
+
+        return [result for parts in endpoint.batches(items) for result in results_of(parts)]
 
     def _ask(self, method: str, path: str, body: bytes | None = None) -> Record:
         """Not through urllib, which would send the token to a proxy that the environment names."""
@@ -193,7 +213,7 @@ class Engine:
             if response.status == 200:
                 return answer
             if response.status != 429:
-                raise ProgramError(answer["error"])
+                raise (TooLarge if response.status == 413 else ProgramError)(answer["error"])
             time.sleep(float(response.getheader("Retry-After", "1")))
 
 

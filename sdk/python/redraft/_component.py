@@ -96,6 +96,14 @@ def load_component(file: Path, name: str) -> Callable[..., Any]:
     return _components[name]
 
 
+def is_async(function: Any) -> bool:
+    """Also of an object's `__call__`, and behind a plain decorator."""
+    called = (function, type(function).__call__)
+    return any(
+        inspect.iscoroutinefunction(it) for one in called for it in (one, inspect.unwrap(one))
+    )
+
+
 class ByName:
     """A function that is given only the arguments that it names."""
 

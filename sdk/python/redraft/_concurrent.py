@@ -8,10 +8,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ._call import Call, Item
-from ._errors import BadInput, Error, OutOfMemory, describe_exception, is_out_of_memory
+from ._errors import (
+    BadInput,
+    Error,
+    OutOfMemory,
+    describe_exception,
+    is_out_of_memory,
+    output_of_fault,
+)
 from ._host import raise_if_cancelled
-
-AT_ONCE = 64
 
 
 @functools.cache  # One for the life of the process, as a component's clients are bound to it.
@@ -31,21 +36,20 @@ async def _outcome(call: Call, item: Item, function: Callable[[Item], Awaitable[
         if is_out_of_memory(error):
             return OutOfMemory(str(error))
         gist, traceback = describe_exception(error, show=True)
-        return BadInput(gist, output={"traceback": traceback})
+        return BadInput(gist, output=output_of_fault(error, traceback))
 
 
 async def _answer(call: Call, function: Callable[[Item], Awaitable[Any]]) -> None:
     running: dict[asyncio.Task[Any], Item] = {}
     try:
         while True:
-            for item in call.take(AT_ONCE - len(running)):
+            for item in call.take():
                 running[asyncio.create_task(_outcome(call, item, function))] = item
             if not running:
                 return
-            ended: set[asyncio.Task[Any]] = set()
-            while not ended:
-                raise_if_cancelled()
-                ended, _ = await asyncio.wait(running, timeout=0.1, return_when="FIRST_COMPLETED")
+            # Not for long, since more items may have come.
+            ended, _ = await asyncio.wait(running, timeout=0.02, return_when="FIRST_COMPLETED")
+            raise_if_cancelled()
             for task in ended:
                 call.emit(running.pop(task), task.result())
     finally:

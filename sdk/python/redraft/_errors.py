@@ -119,6 +119,12 @@ def describe_exception(error: BaseException, show: bool = False) -> tuple[str, s
     return f"{kind}: {error}{place}", text
 
 
+def output_of_fault(error: BaseException, traceback: str) -> dict[str, str]:
+    """Some come from no input, so they name no port, and cost the tested model nothing."""
+    is_its_own = isinstance(error, (ImportError, NameError, OSError, SystemExit))
+    return {"traceback": traceback, **({"at_fault": ""} if is_its_own else {})}
+
+
 def with_way_to_install(missing: str) -> str:
     return (
         f"{missing}; install it for {sys.executable}, or set `python` to an interpreter that has it"

@@ -9,8 +9,8 @@ from typing import Any
 
 from ._call import Item
 from ._component import ByName
-from ._errors import Error
-from ._signature import Signature
+from ._errors import BadInput, Error, Fatal
+from ._signature import EMPTY, Signature
 
 
 class Function:
@@ -27,6 +27,13 @@ class Function:
         }
 
     def _outputs(self, result: Any) -> Any:
+        if result is None:
+            return BadInput("it returned None, so the item has no score", output={"at_fault": ""})
+        if isinstance(result, list) and self._signature.returned is float:
+            raise Fatal(
+                "it returned a list in place of a score; to take a batch, hint each input as a "
+                "list, such as `list[str]`, and the result as `-> list[float]`"
+            )
         is_scores = self._signature.gives_scores and not isinstance(result, Error)
         return {"scores": result} if is_scores else result
 
@@ -40,17 +47,15 @@ class Function:
         bound = ByName(function, None)
 
         def call(item: Item) -> Any:
-            given = {name: value for name, value in item.input.items() if value is not None}
-            ports = self._with_paths({**item.input, **self._set_options(), **given})
+            optional = (it.name for it in self._signature.inputs if it.default is not EMPTY)
+            ports = self._with_paths(item.input)
+            for name in optional:
+                if ports[name] is None:
+                    del ports[name]
             extras = {"item": item, "seed": item.seed, **self.options}
             return self._then(bound(ports, extras), self._outputs)
 
         return call
-
-    def _set_options(self) -> dict[str, Any]:
-        """Those that stand in for an input."""
-        names = (it.name for it in self._signature.inputs)
-        return {name: self.options[name] for name in names if self.options.get(name) is not None}
 
     def for_batch(self, function: Callable[..., Any]) -> Callable[[list[Item]], Any]:
         bound = ByName(function, None)
@@ -58,9 +63,7 @@ class Function:
         def call(items: list[Item]) -> Any:
             columns = {name: [item.input[name] for item in items] for name in items[0].input}
             for it in self._signature.inputs:
-                if it.default is not inspect.Parameter.empty and not any(
-                    value is not None for value in columns[it.name]
-                ):
+                if it.default is not EMPTY and all(value is None for value in columns[it.name]):
                     del columns[it.name]
             extras = {"item": items, "seed": [item.seed for item in items], **self.options}
             return self._then(bound(columns, extras), lambda all_: [*map(self._outputs, all_)])

@@ -11,7 +11,7 @@ from typing import Any
 
 from ._call import BASE_WEIGHTS, Call, Item, answer_batches, answer_each
 from ._channel import Channel, Record
-from ._component import ByName, Setup, load_component, load_function
+from ._component import ByName, Setup, is_async, load_component, load_function
 from ._errors import BadInput
 from ._policy import Policy, Training, Update
 from ._tensor import overwrite
@@ -27,10 +27,6 @@ def _as_records(given: Any, from_content: Callable[[list[Any]], Record]) -> list
     """Requests or replies, from a list of them, from one, or from just the content of one."""
     parts = _as_list(given)
     return parts if all(isinstance(part, Mapping) for part in parts) else [from_content(parts)]
-
-
-def _is_async(function: Any) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 class Instance:
@@ -66,7 +62,7 @@ class Instance:
 
         self.handlers: dict[str, Handler] = {}
         if function and function.is_batched:
-            self._add_batched(function.for_batch(self._model), _is_async(self._model))
+            self._add_batched(function.for_batch(self._model), is_async(self._model))
         elif function:
             self._add_single(function.for_one(self._model))
         elif request["prompted"]:
@@ -116,7 +112,7 @@ class Instance:
         if callable(getattr(model, "stream", None)):
             self.handlers["call"] = stream
         elif callable(getattr(model, "batch", None)):
-            self._add_batched(model.batch, _is_async(model.batch))
+            self._add_batched(model.batch, is_async(model.batch))
         elif callable(model):
             one = self._by_name(model)
             self._add_single(lambda item: one(item, item.input))
@@ -125,7 +121,7 @@ class Instance:
 
     def _add_single(self, function: Callable[[Item], Any]) -> None:
         answer: Callable[[Call, Callable[[Item], Any]], None] = answer_each
-        if _is_async(self._model):
+        if is_async(self._model):
             from ._concurrent import answer_concurrently
 
             answer = answer_concurrently
@@ -133,7 +129,7 @@ class Instance:
             Call(self._channel, request, self._outputs), function
         )
 
-    def _add_batched(self, function: Callable[[list[Item]], Any], is_async: bool) -> None:
+    def _add_batched(self, function: Callable[[list[Item]], Any], awaits: bool) -> None:
         def awaited(items: list[Item]) -> Any:
             from ._concurrent import loop
 
@@ -141,7 +137,7 @@ class Instance:
 
         self.handlers["call"] = lambda request: answer_batches(
             Call(self._channel, request, self._outputs),
-            awaited if is_async else function,
+            awaited if awaits else function,
             getattr(self._model, "batch_size", None),
         )
 

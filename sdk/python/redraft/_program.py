@@ -37,7 +37,8 @@ def program() -> tuple[str, dict[str, str]]:
     """Its path, and the environment to run it in. Python plugins default to this interpreter."""
     environment = {"REDRAFT_PYTHON": sys.executable, **os.environ}
     if BUNDLED.exists():
-        folders = [*map(str, _torch_libraries()), environment.get("LD_LIBRARY_PATH", "")]
+        users = environment["REDRAFT_USERS_LIBRARY_PATH"] = environment.get("LD_LIBRARY_PATH", "")
+        folders = [*map(str, _torch_libraries()), users]
         return str(BUNDLED), {**environment, "LD_LIBRARY_PATH": ":".join(filter(None, folders))}
     if found := shutil.which("redraft"):
         return found, environment

@@ -13,16 +13,30 @@ if TYPE_CHECKING:
 
 # The fields under which a graph may read what the policy wrote.
 COMPLETION = "completion", "completions"
+PROMPT = "prompt", "prompts"
 
 
-def _text_of(turns: Any, role: str) -> Any:
+def _text_of(turns: Any, role: str) -> str:
     """Of the last turn with that role, when they are a conversation."""
     if isinstance(turns, str):
         return turns
-    content = next((turn["content"] for turn in reversed(turns) if turn["role"] == role), "")
+    content = next((turn.get("content") for turn in reversed(turns) if turn["role"] == role), "")
     if content is None or isinstance(content, str):
         return content or ""
-    return "".join(part["text"] for part in content if part["type"] == "text")
+    return "\n".join(part["text"] for part in content if part["type"] == "text")
+
+
+def _as_wanted(turns: Any, role: str, field: str, port_type: str) -> Any:
+    """Or the port would refuse every completion, and that would count against the policy."""
+    if port_type in ("text", "scalar", "any"):
+        return _text_of(turns, role)
+    if port_type in ("list", "list<record>") and not isinstance(turns, str):
+        return turns
+    raise ProgramError(
+        f"the graph takes '{field}' as {port_type}, but it is "
+        f"{'text' if isinstance(turns, str) else 'text, or a list of turns'}; a function takes a "
+        "batch only if it is also hinted `-> list[float]`"
+    )
 
 
 class Reward:
@@ -52,10 +66,15 @@ class Reward:
     def __call__(
         self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any
     ) -> list[float | None]:
-        columns.update(dict.fromkeys(COMPLETION, [_text_of(it, "assistant") for it in completions]))
-        columns.update(
-            dict.fromkeys(("prompt", "prompts"), [_text_of(it, "user") for it in prompts])
-        )
+        if len(prompts) != len(completions):
+            raise ValueError(f"there are {len(prompts)} prompts for {len(completions)} completions")
+        for fields, given, role in (
+            (PROMPT, prompts, "user"),
+            (COMPLETION, completions, "assistant"),
+        ):
+            for field in set(fields) & set(self._endpoint.fields):
+                port_type = self._endpoint.fields[field]
+                columns[field] = [_as_wanted(it, role, field, port_type) for it in given]
         if "image" in columns:
             columns.setdefault("images", columns["image"])
         if missing := [name for name in self._endpoint.required if name not in columns]:
@@ -71,4 +90,9 @@ class Reward:
             if len(unscored) == len(results):
                 raise ProgramError(f"no completion could be scored: {cause}")
             warnings.warn(f"{len(unscored)} completion(s) have no score: {cause}", stacklevel=2)
+        for failure in (result["failure"] for result in results if result["failure"]):
+            if failure["tested"] and "traceback" in failure:
+                message = "a completion scores the lowest, since it raised this"
+                warnings.warn(f"{message}:\n{failure['traceback']}", stacklevel=2)
+                break
         return [result["reward"] for result in results]

@@ -14,6 +14,7 @@ from ._errors import (
     OutOfMemory,
     describe_exception,
     is_out_of_memory,
+    output_of_fault,
     with_way_to_install,
 )
 from ._host import connect
@@ -75,7 +76,7 @@ class Server:
             error = OutOfMemory(str(error) or "out of memory")
         if not isinstance(error, Error):
             gist, traceback = describe_exception(error, show=True)
-            return {"type": "fault", "message": gist, "output": {"traceback": traceback}}
+            return {"type": "fault", "message": gist, "output": output_of_fault(error, traceback)}
         return {
             "type": "done",
             "status": error.status,

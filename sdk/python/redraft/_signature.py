@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Literal, Union
 
-from ._component import load_function
+from ._component import is_async, load_function
 from ._errors import BadInput, describe_exception, with_way_to_install
 
 EMPTY = inspect.Parameter.empty
@@ -91,6 +91,11 @@ class Parameter:
             hint = type(self.default)
         return _port_type(hint, f"the parameter '{self.name}'")
 
+    def is_input(self) -> bool:
+        """A request must not be able to change a default such as a file's name."""
+        is_blank = self.default is None or _as_setting(self.default) in ("", [], {})
+        return not self.is_keyword_only and (self.default is EMPTY or is_blank)
+
     def as_input(self, hint: Any) -> dict[str, Any]:
         kind = self.type(hint)
         may_be_none = typing.get_origin(hint) in UNIONS and type(None) in typing.get_args(hint)
@@ -98,7 +103,6 @@ class Parameter:
             "type": kind.replace("path", "text"),
             "path": "path" in kind,
             "optional": self.default is not EMPTY or may_be_none,
-            "or_option": self.default is not EMPTY and self.can_be_option(),
         }
 
     def can_be_option(self) -> bool:
@@ -134,6 +138,15 @@ def _parameters(function: Callable[..., Any], is_method: bool) -> list[Parameter
     ]
 
 
+def _keys_looked_up(function: Callable[..., Any], kwargs: str) -> list[str]:
+    """TRL's reward functions find their columns as `kwargs["answer"]` or `kwargs.get("answer")`."""
+    try:
+        source = inspect.getsource(function)
+    except (OSError, TypeError):
+        return []
+    return sorted(set(re.findall(rf"""\b{kwargs}(?:\[|\.get\(|\.pop\()\s*["'](\w+)["']""", source)))
+
+
 class Signature:
     def __init__(self, target: Callable[..., Any]) -> None:
         is_plain = inspect.isroutine(target) or isinstance(target, functools.partial)
@@ -144,33 +157,39 @@ class Signature:
         has_constructor = inspect.isclass(target) and inspect.isfunction(target.__init__)
         self._of_constructor = _parameters(target.__init__, True) if has_constructor else []
         self._of_call = [it for it in _parameters(call, not is_plain) if it.name not in GIVEN]
-        kinds = [it.kind for it in inspect.signature(call).parameters.values()]
-        self._takes_any = inspect.Parameter.VAR_KEYWORD in kinds
+        rest = [
+            it for it in inspect.signature(call).parameters.values() if it.kind is it.VAR_KEYWORD
+        ]
+        self._takes_any = bool(rest)
+        named = {it.name for it in self._of_call} | set(GIVEN)
+        looked_up = _keys_looked_up(call, rest[0].name) if rest else []
+        self._of_call += [
+            Parameter(name, Any, None, False) for name in looked_up if name not in named
+        ]
         self._help = (inspect.getdoc(target) or "").partition("\n\n")[0].replace("\n", " ")
 
         returned = _hints(call).get("return", float)
-        columns = [it for it in self._of_call if it.default is EMPTY and not it.is_keyword_only]
-        self.is_batched = bool(_element(returned)) and all(
-            _element(it.hint) or it.hint is Any for it in columns
-        )
+        made_with = {it.name for it in self._of_constructor}
+        self.inputs = [it for it in self._of_call if it.is_input() and it.name not in made_with]
+        self.is_batched = bool(_element(returned)) and self._takes_lists()
         self.returned = _without_none(_element(returned) if self.is_batched else returned)
+        self._is_async = is_async(call)
 
-        self.inputs = [it for it in self._of_call if self._is_input(it)]
         every = [*self._of_constructor, *self._of_call]
         self.paths = {it.name for it in every if _without_none(it.hint) is Path}
         self.gives_scores = not _is_typed_dict(self.returned) and self._returns() == "record"
 
-    def _is_input(self, parameter: Parameter) -> bool:
-        if parameter.is_keyword_only or parameter.name in {it.name for it in self._of_constructor}:
+    def _takes_lists(self) -> bool:
+        needed = [it for it in self.inputs if it.default is EMPTY]
+        if any(it.hint is not Any and not _element(it.hint) for it in needed):
             return False
-        if parameter.default is EMPTY:
-            return True
-        if self.is_batched:
-            return bool(_element(parameter.hint)) or (parameter.hint, parameter.default) == (
-                Any,
-                None,
+        if needed and not any(_element(it.hint) for it in needed):
+            name = needed[0].name
+            raise BadInput(
+                f"it returns a list, so say what '{name}' is: `{name}: list[str]` for a batch of "
+                f"items, or `{name}: str` for one"
             )
-        return _as_setting(parameter.default) is not EMPTY
+        return bool(needed)
 
     def _returns(self) -> str:
         return _port_type(self.returned, "its result").replace("path", "text")
@@ -192,19 +211,19 @@ class Signature:
 
     def component(self) -> dict[str, Any]:
         """Its table in a manifest."""
-        inputs = {}
-        for it in self.inputs:
-            inputs[it.name] = it.as_input(
-                (_element(it.hint) or Any) if self.is_batched else it.hint
-            )
-            inputs[it.name]["or_option"] &= not self.is_batched
+        inputs = {
+            it.name: it.as_input((_element(it.hint) or Any) if self.is_batched else it.hint)
+            for it in self.inputs
+        }
         settable = [it for it in self._of_constructor if it.name != "setup"]
-        settable += [it for it in self._of_call if inputs.get(it.name, {}).get("or_option", True)]
+        settable += [it for it in self._of_call if it.name not in inputs]
         outputs = self._outputs()
+        uses_device = any(it.name == "setup" for it in self._of_constructor)
         return {
             "role": "reward" if outputs.get("score", {}).get("type") == "real" else "tool",
             "help": self._help,
-            "uses_device": any(it.name == "setup" for it in self._of_constructor),
+            "uses_device": uses_device,
+            "remote": self._is_async and not self.is_batched and not uses_device,
             "inputs": inputs,
             "other_inputs": "any" if self._takes_any else None,
             "outputs": outputs,
