@@ -86,6 +86,20 @@ def test_a_second_pass_is_clipped_on_the_low_side_only(workspace):
     assert run.curve("train/clipped") == [1 / 4]
 
 
+@pytest.mark.parametrize("twice", [["passes=2"], ["batch=2", "updates=2"]])
+def test_a_later_update_is_held_to_the_probabilities_before_the_first(workspace, twice):
+    # Against those, 1.124 and 0.876 are both clipped. Against its own, it would move again.
+    run = rl(workspace, "objective=gspo", *twice)
+    assert weight(run) == pytest.approx(0.25)
+    assert run.curve("train/clipped") == [1 / 2]
+
+
+def test_cispo_caps_a_ratio_and_keeps_its_gradient(workspace):
+    run = rl(workspace, "objective=cispo", "passes=2", "clip.high=0.1", "importance_limit=2")
+    p = sigmoid(0.25)
+    assert weight(run) == pytest.approx(0.25 + 0.5 * (1.1 * (1 - p) + (1 - p) / 0.5 * p) / 2)
+
+
 def test_each_update_is_divided_by_its_own_tokens(workspace):
     # At a rate this small, the second update sees the same gradient as the first.
     run = rl(workspace, "batch=4", "updates=2", "optimizer.learning_rate=1e-6")

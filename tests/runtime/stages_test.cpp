@@ -26,7 +26,9 @@ Weighed weigh(
   const auto logp = static_cast<float>(-1 + std::log(ratio));
   Weighed result;
   result.terms = objective.weigh(
-      advantage, sampled, {sizeof(rd_steps), 1, &logp, kl, &result.logp_weight, &result.kl_weight});
+      advantage,
+      {sampled},
+      {sizeof(rd_steps), 1, &logp, kl, &result.logp_weight, &result.kl_weight});
   return result;
 }
 
@@ -48,6 +50,75 @@ TEST_CASE("clipping has its own bound on each side") {
     CHECK(result.terms.loss == Approx(expected.loss));
     CHECK(result.logp_weight == Approx(expected.weight));
     CHECK(result.terms.clipped == (expected.weight == 0 ? 1 : 0));
+  }
+}
+
+// The figures are from GRPOTrainer._compute_loss of TRL 1.20, in float64. Its `delta` is the dual
+// clip, and its token_truncate mode the importance weights.
+TEST_CASE("each objective has TRL's loss and gradient") {
+  struct Reply {
+    double advantage;
+    std::vector<float> logp;
+    std::vector<double> own, sampled;
+  };
+  const std::array replies{
+      Reply{1.5, {-0.5, -2, -1.25}, {-1, -1.875, -1}, {-2, -1.75, -1}},
+      Reply{-1, {-0.25, -3}, {-2, -2.5}, {-1.75, -2.625}},
+      Reply{-0.5, {-1, -0.75, -2.5}, {-0.875, -0.875, -2.375}, {-1, -0.75, -2.375}}};
+  struct Case {
+    const char* keys;
+    double loss;
+    std::vector<double> gradient;
+  };
+  for (const Case& expected : {
+           Case{
+               "importance_limit = 2",
+               0.1116317,
+               {0, -0.1460251, -0.1460251, 0.5602111, 0, 0.0625, 0.0625, 0.05515606}},
+           Case{
+               "importance_limit = 100\nclip.dual = 3",
+               -0.3181425,
+               {0, -0.1460251, -0.1460251, 0, 0, 0.0625, 0.0625, 0.05515606}},
+           Case{"objective = 'gspo'", 0.2891653, {0, 0, 0, 0.3113743, 0.3113743, 0, 0, 0}},
+           Case{
+               "objective = 'gspo'\nclip = { low = 0.2, high = 0.2 }\nimportance_limit = 2",
+               0.0814163,
+               {-0.2248714,
+                -0.2248714,
+                -0.2248714,
+                0.297666,
+                0.297666,
+                0.05356621,
+                0.05356621,
+                0.05356621}},
+           Case{
+               "objective = 'cispo'\nimportance_limit = 2",
+               0.1570307,
+               {-0.6182705,
+                -0.1460251,
+                -0.1460251,
+                0.4867505,
+                0.08591116,
+                0.0625,
+                0.0625,
+                0.05515606}},
+       }) {
+    const auto objective = ClippedObjective::parse(parse_toml(expected.keys, "a stage"));
+    double loss = 0;
+    double divisor = 0;
+    std::vector<float> gradient;
+    for (const auto& [advantage, logp, own, sampled] : replies) {
+      std::vector<float> weights(logp.size());
+      const rd_steps steps{sizeof(rd_steps), logp.size(), logp.data(), nullptr, weights.data()};
+      loss += objective.weigh(advantage, {sampled, own}, steps).loss;
+      divisor += objective.reduction.divisor(logp.size());
+      gradient.insert(gradient.end(), weights.begin(), weights.end());
+    }
+    INFO(expected.keys);
+    CHECK(loss / divisor == Approx(expected.loss).epsilon(0).margin(1e-6));
+    for (size_t i = 0; i < gradient.size(); ++i) {
+      CHECK(gradient[i] / divisor == Approx(expected.gradient.at(i)).epsilon(0).margin(1e-6));
+    }
   }
 }
 

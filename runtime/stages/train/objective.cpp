@@ -5,6 +5,42 @@
 
 namespace redraft {
 
+namespace {
+
+ClippedObjective::Kind kind_of_objective(const Setting& stage) {
+  using enum ClippedObjective::Kind;
+  const Setting* given = stage.find("objective");
+  const std::string name =
+      given != nullptr ? given->choice("objective", {"ppo", "gspo", "cispo"}) : "ppo";
+  if (name == "ppo") {
+    return ppo;
+  }
+  return name == "gspo" ? gspo : cispo;
+}
+
+/// Minus a step's loss.
+struct Gain {
+  double value;
+  double slope;  ///< By the log of the ratio.
+  bool is_clipped;
+};
+
+Gain gain_of(const ClippedObjective& objective, double advantage, double ratio, double logp) {
+  const double highest = 1 + objective.clip_high;
+  if (objective.kind == ClippedObjective::Kind::cispo) {
+    const double slope = std::min(ratio, highest) * advantage;
+    return {slope * logp, slope, ratio > highest};
+  }
+  const double counted = advantage < 0
+                             ? std::clamp(ratio, 1 - objective.clip_low, objective.clip_dual)
+                             : std::min(ratio, highest);
+  // A ratio that is NaN is not clipped, so that the gradient shows it.
+  const bool is_clipped = advantage != 0 && std::islessgreater(counted, ratio);
+  return {counted * advantage, is_clipped ? 0 : ratio * advantage, is_clipped};
+}
+
+}  // namespace
+
 LossTerms& LossTerms::operator+=(const LossTerms& other) {
   loss += other.loss;
   kl += other.kl;
@@ -16,8 +52,10 @@ LossTerms& LossTerms::operator+=(const LossTerms& other) {
 
 Reduction Reduction::parse(const Setting& stage) {
   const Setting* given = stage.find("reduction");
+  const char* usual =
+      kind_of_objective(stage) == ClippedObjective::Kind::gspo ? "sequence" : "token";
   const std::string name =
-      given != nullptr ? given->choice("reduction", {"token", "sequence", "constant"}) : "token";
+      given != nullptr ? given->choice("reduction", {"token", "sequence", "constant"}) : usual;
   if (name == "constant") {
     return {Kind::constant, stage.at("reduction_length").integer()};
   }
@@ -45,21 +83,54 @@ LossTerms weigh_demonstration(const Reduction& reduction, const rd_steps& steps)
   return terms;
 }
 
+ClippedObjective ClippedObjective::parse(const Setting& stage) {
+  const Setting clip = stage.table_or_empty("clip");
+  ClippedObjective objective{
+      .kind = kind_of_objective(stage),
+      .kl = stage.real_or("kl", 0),
+      .reduction = Reduction::parse(stage)};
+  if (objective.kind == Kind::cispo) {
+    clip.allow_only("'clip', for cispo,", {"high"});
+    objective.clip_high = clip.real_or("high", 4);
+  } else {
+    const bool by_sequence = objective.kind == Kind::gspo;
+    clip.allow_only("'clip'", {"low", "high", "dual"});
+    objective.clip_low = clip.real_or("low", by_sequence ? 3e-4 : 0.2, 0, 1);
+    objective.clip_high = clip.real_or("high", by_sequence ? 4e-4 : 0.2);
+    objective.clip_dual = clip.real_or("dual", objective.clip_dual, 1);
+  }
+  if (const Setting* limit = stage.find("importance_limit")) {
+    objective.importance_limit = limit->real(1);
+  }
+  return objective;
+}
+
 LossTerms ClippedObjective::weigh(
-    double advantage, std::span<const double> sampled_logp, const rd_steps& steps) const {
-  assert(sampled_logp.size() == steps.count);
+    double advantage, const EarlierLogp& earlier, const rd_steps& steps) const {
+  assert(earlier.sampled.size() == steps.count && earlier.own.size() == steps.count);
+  const auto importance = [&](size_t i) {
+    return importance_limit
+               ? std::min(std::exp(earlier.own[i] - earlier.sampled[i]), *importance_limit)
+               : 1.0;
+  };
+  double mean_change = 0;
+  double mean_importance = 0;
+  for (size_t i = 0; i < steps.count && kind == Kind::gspo; ++i) {
+    mean_change += (steps.logp[i] - earlier.own[i]) / static_cast<double>(steps.count);
+    mean_importance += importance(i) / static_cast<double>(steps.count);
+  }
+
   const double weight = reduction.weight(steps.count);
   LossTerms terms{.steps = static_cast<int64_t>(steps.count)};
   for (size_t i = 0; i < steps.count; ++i) {
-    const double gap = steps.logp[i] - sampled_logp[i];
-    const double ratio = std::exp(gap);
-    const double gain = ratio * advantage;
-    const double clipped_gain = std::clamp(ratio, 1 - clip_low, 1 + clip_high) * advantage;
-    const bool clipped = clipped_gain < gain;
-    steps.logp_weight[i] = clipped ? 0.0F : static_cast<float>(-weight * gain);
-    terms.loss -= weight * std::min(gain, clipped_gain);
-    terms.clipped += clipped ? 1 : 0;
-    terms.largest_gap = std::max(terms.largest_gap, std::abs(gap));
+    const double ratio =
+        std::exp(kind == Kind::gspo ? mean_change : steps.logp[i] - earlier.own[i]);
+    const double share = weight * (kind == Kind::gspo ? mean_importance : importance(i));
+    const Gain gain = gain_of(*this, advantage, ratio, steps.logp[i]);
+    steps.logp_weight[i] = static_cast<float>(-share * gain.slope);
+    terms.loss -= share * gain.value;
+    terms.clipped += gain.is_clipped ? 1 : 0;
+    terms.largest_gap = std::max(terms.largest_gap, std::abs(steps.logp[i] - earlier.sampled[i]));
     if (steps.kl != nullptr) {
       steps.kl_weight[i] = static_cast<float>(weight * kl);
       terms.loss += weight * kl * steps.kl[i];

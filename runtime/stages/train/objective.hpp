@@ -44,15 +44,38 @@ struct Reduction {
 /// Minus the log-likelihood.
 LossTerms weigh_demonstration(const Reduction& reduction, const rd_steps& steps);
 
-/// -min(ratio A, clip(ratio, 1 - clip_low, 1 + clip_high) A) + kl KL, for each step.
+/// A rollout's log-probabilities before the step's first update.
+struct EarlierLogp {
+  std::span<const double> sampled;
+  std::span<const double> own = sampled;  ///< By the trainer, whose rounding is not the sampler's.
+};
+
+/// For each step, the policy's loss times its importance weight, plus kl KL.
 struct ClippedObjective {
+  enum class Kind {
+    ppo,   ///< -min(ratio A, clip(ratio, 1 - clip_low, 1 + clip_high) A).
+    gspo,  ///< The same, with the geometric mean of a rollout's ratios.
+    cispo  ///< -min(ratio, 1 + clip_high) A logp, with no gradient through the ratio.
+  };
+
+  Kind kind = Kind::ppo;
   double clip_low = 0.2;
   double clip_high = 0.2;
+  double clip_dual = Setting::unbounded;  ///< The most that a ratio counts for when A < 0.
+
+  /// The importance weight is the trainer's probability over the sampler's, up to this.
+  std::optional<double> importance_limit;
+
   double kl = 0;
   Reduction reduction;
 
-  LossTerms weigh(
-      double advantage, std::span<const double> sampled_logp, const rd_steps& steps) const;
+  /// From a stage's `objective`, `clip`, `importance_limit` and `kl`.
+  static ClippedObjective parse(const Setting& stage);
+
+  /// Whether a ratio is to the trainer's own probability, and not to the sampler's.
+  bool needs_own_logp() const { return kind == Kind::gspo || importance_limit; }
+
+  LossTerms weigh(double advantage, const EarlierLogp& earlier, const rd_steps& steps) const;
 };
 
 /// DAPO's soft penalty: 0 up to `limit - buffer` steps, falling to -1 at `limit`.

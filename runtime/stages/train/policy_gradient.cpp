@@ -39,13 +39,7 @@ struct Batch {
   }
 };
 
-}  // namespace
-
-Gradient accumulate_gradient(
-    Policy& policy,
-    const ClippedObjective& objective,
-    const Record& sampling,
-    std::span<const Group> groups) {
+Batch batch_of(std::span<const Group> groups, const ClippedObjective& objective) {
   Batch batch;
   for (const Group& group : groups) {
     for (const Episode& episode : group.episodes) {
@@ -54,17 +48,24 @@ Gradient accumulate_gradient(
       }
     }
   }
+  return batch;
+}
 
-  const Weigh weigh = [&](size_t position, const rd_steps& steps) {
-    Example& example = batch.examples[position];
-    if (steps.count == example.sampled_logp.size()) {
-      example.terms = objective.weigh(example.advantage, example.sampled_logp, steps);
+/// `weigh` sees each example's place and its steps. The policy must report every sampled step.
+LossTerms train_on_batch(
+    Policy& policy,
+    Batch& batch,
+    const Record& sampling,
+    uint32_t flags,
+    const std::function<LossTerms(size_t, const rd_steps&)>& weigh) {
+  const Weigh weigh_whole = [&](size_t position, const rd_steps& steps) {
+    if (Example& example = batch.examples[position]; steps.count == example.sampled_logp.size()) {
+      example.terms = weigh(position, steps);
     }
   };
-  const std::vector<Result> results =
-      policy.train(batch.requests, sampling, objective.kl > 0 ? RD_TRAIN_KL : 0, weigh);
+  const std::vector<Result> results = policy.train(batch.requests, sampling, flags, weigh_whole);
 
-  Gradient gradient{{}, batch.divisor};
+  LossTerms total;
   for (size_t i = 0; i < results.size(); ++i) {
     const Example& example = batch.examples[i];
     if (!results[i].ok() || example.terms.steps != std::ssize(example.sampled_logp)) {
@@ -77,9 +78,49 @@ Gradient accumulate_gradient(
               batch.requests[i].id,
               reason));
     }
-    gradient.terms += example.terms;
+    total += example.terms;
   }
-  return gradient;
+  return total;
+}
+
+}  // namespace
+
+OwnLogps score_rollouts(
+    Policy& policy,
+    const ClippedObjective& objective,
+    const Record& sampling,
+    std::span<const Group> groups) {
+  Batch batch = batch_of(groups, objective);
+  OwnLogps own(batch.examples.size());
+  train_on_batch(policy, batch, sampling, 0, [&](size_t position, const rd_steps& steps) {
+    own[position].assign(steps.logp, steps.logp + steps.count);
+    std::fill_n(steps.logp_weight, steps.count, 0.0F);
+    return LossTerms{.steps = static_cast<int64_t>(steps.count)};
+  });
+  return own;
+}
+
+Gradient accumulate_gradient(
+    Policy& policy,
+    const ClippedObjective& objective,
+    const Record& sampling,
+    std::span<const Group> groups,
+    OwnLogps& before) {
+  Batch batch = batch_of(groups, objective);
+  const bool is_first = before.empty();
+  before.resize(batch.examples.size());
+  const auto weigh = [&](size_t position, const rd_steps& steps) {
+    const Example& example = batch.examples[position];
+    if (!objective.needs_own_logp()) {
+      return objective.weigh(example.advantage, {example.sampled_logp}, steps);
+    }
+    if (is_first) {
+      before[position].assign(steps.logp, steps.logp + steps.count);
+    }
+    return objective.weigh(example.advantage, {example.sampled_logp, before[position]}, steps);
+  };
+  const uint32_t flags = objective.kl > 0 ? RD_TRAIN_KL : 0;
+  return {train_on_batch(policy, batch, sampling, flags, weigh), batch.divisor};
 }
 
 }  // namespace redraft

@@ -42,7 +42,9 @@ RlStage::RlStage(const Setting& table, const StageScope& scope)
           {"group",
            "rewards",
            "advantage",
+           "objective",
            "clip",
+           "importance_limit",
            "kl",
            "dynamic_sampling",
            "overlong",
@@ -61,13 +63,7 @@ RlStage::RlStage(const Setting& table, const StageScope& scope)
   for (const Setting& reward : table.at("rewards").entries()) {
     scales_.set(reward.name, scales.of(rewards_.emplace_back(reference(reward))));
   }
-  const Setting clip = table.table_or_empty("clip");
-  clip.allow_only("'clip'", {"low", "high"});
-  objective_ = {
-      clip.real_or("low", 0.2, 0, 1),
-      clip.real_or("high", 0.2),
-      table.real_or("kl", 0),
-      reduction()};
+  objective_ = ClippedObjective::parse(table);
   if (const Setting* dynamic = table.find("dynamic_sampling")) {
     dynamic->allow_only("'dynamic_sampling'", {"max_rounds"});
     sampling_rounds_ = dynamic->integer_or("max_rounds", 4);
@@ -310,11 +306,19 @@ void RlStage::learn(TrainingStep& step, const std::vector<Group>& groups) const 
   LossTerms total;
   double divisor = 0;
   double largest_norm = 0;
+  const auto minibatch = [&](int64_t part) {
+    return std::span(
+        groups.begin() + part * count / updates_, groups.begin() + (part + 1) * count / updates_);
+  };
+  // The first minibatch is scored by its own update, before the weights have changed.
+  std::vector<OwnLogps> before(updates_);
+  for (int64_t part = 1; part < updates_ && objective_.needs_own_logp(); ++part) {
+    before[part] = score_rollouts(step.policy, objective_, sampling(), minibatch(part));
+  }
   for (int64_t turn = 0; turn < passes_ * updates_; ++turn) {
     const int64_t part = turn % updates_;
-    const std::span minibatch(
-        groups.begin() + part * count / updates_, groups.begin() + (part + 1) * count / updates_);
-    const Gradient gradient = accumulate_gradient(step.policy, objective_, sampling(), minibatch);
+    const Gradient gradient =
+        accumulate_gradient(step.policy, objective_, sampling(), minibatch(part), before[part]);
     divisor += gradient.divisor;
     if (gradient.terms.steps == 0) {
       continue;
