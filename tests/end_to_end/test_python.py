@@ -11,7 +11,8 @@ from harness import EVAL, ROOT, settings
 from PIL import Image
 
 PLUGINS = "--plugin-path", ROOT / "tests/python_plugins"
-MANUAL = (ROOT / "docs/python.md").read_text()
+# tests/manual runs the section before.
+MANUAL = (ROOT / "docs/python.md").read_text().partition("## A plugin with a manifest")[2]
 
 
 @pytest.fixture(autouse=True)

@@ -135,11 +135,12 @@ class Instance:
 
             return loop().run_until_complete(function(items))
 
-        self.handlers["call"] = lambda request: answer_batches(
-            Call(self._channel, request, self._outputs),
-            awaited if awaits else function,
-            getattr(self._model, "batch_size", None),
-        )
+        def batch(request: Record) -> None:
+            call = Call(self._channel, request, self._outputs)
+            size = getattr(self._model, "batch_size", None)
+            answer_batches(call, awaited if awaits else function, size)
+
+        self.handlers["call"] = batch
 
     def _add_source(self) -> None:
         self._require("__len__", "__getitem__")
