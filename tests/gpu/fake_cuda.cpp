@@ -7,6 +7,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/_fused_rms_norm_compositeimplicitautograd_dispatch.h>
+#include <ATen/ops/_unique.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
@@ -266,6 +267,26 @@ std::tuple<at::Tensor, at::Tensor> fused_rms_norm(
   return at::compositeimplicitautograd::_fused_rms_norm(input, shape, weight, epsilon);
 }
 
+/// On the named slices alone. In bf16 the CPU's kernel copies all of `to`, which is a whole cache.
+at::Tensor& scatter_reduce(
+    at::Tensor& to,
+    int64_t dim,
+    const at::Tensor& index,
+    const at::Tensor& from,
+    std::string_view reduce,
+    bool include_self) {
+  const std::string name = "aten::scatter_reduce_";
+  trace({.name = name, .shapes = {to.sizes(), index.sizes(), from.sizes()}});
+  Detour detour(name);
+  at::Tensor whole = detour.to_cpu(to);
+  const auto [slices, places] =
+      at::_unique(detour.to_cpu(index), /*sorted=*/false, /*return_inverse=*/true);
+  at::Tensor part = whole.index_select(dim, slices);
+  part.scatter_reduce_(dim, places, detour.to_cpu(from), reduce, include_self);
+  whole.index_copy_(dim, slices, part);
+  return to;
+}
+
 /// Adds the driver's calls to the trace.
 struct TracedGpu final : redraft::testing::FakeGpu {
   using FakeGpu::FakeGpu;
@@ -334,6 +355,7 @@ TORCH_LIBRARY_IMPL(_, CUDA, library) {
 TORCH_LIBRARY_IMPL(aten, CUDA, library) {
   library.impl("empty.memory_format", empty);
   library.impl("empty_strided", empty_strided);
+  library.impl("scatter_reduce_.two", scatter_reduce);
   library.impl("copy_", torch::CppFunction::makeFromBoxedFunction<compute_on_cpu>());
 }
 
