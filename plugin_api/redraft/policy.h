@@ -34,7 +34,10 @@ enum {
   /* Compute nothing: only emit whether each item could be trained on. An item may then have
    * neither a rollout nor a target, and is checked as an input to `call` under
    * RD_CALL_ROLLOUTS. */
-  RD_TRAIN_CHECK_ONLY = 2
+  RD_TRAIN_CHECK_ONLY = 2,
+  /* Every weight will be 0, so nothing need be kept for a gradient, and `begin` may not have been
+   * called. A teacher is asked so. Since ABI 1.1. */
+  RD_TRAIN_SCORE_ONLY = 4
 };
 
 typedef struct rd_objective {

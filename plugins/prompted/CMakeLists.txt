@@ -1,6 +1,7 @@
 first_party_plugin(prompted
   SOURCES
     answer.cpp
+    chances.cpp
     conversation.cpp
     editor.cpp
     expression.cpp
@@ -8,6 +9,7 @@ first_party_plugin(prompted
     form_field.cpp
     json_reply.cpp
     judge.cpp
+    pairwise.cpp
     pattern.cpp
     plugin.cpp
     prompt.cpp

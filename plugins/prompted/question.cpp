@@ -5,6 +5,7 @@
 #include <cmath>
 #include <redraft/cxx/suggest.hpp>
 
+#include "chances.hpp"
 #include "json_reply.hpp"
 #include "reply.hpp"
 
@@ -87,6 +88,7 @@ Question::Question(
       inputs_(std::move(inputs)),
       score_key_(options["score_key"].text()),
       strict_(options["strict"].boolean()),
+      expected_(options["expected"].boolean()),
       scale_(parse_scale(table["scale"], prefix + "scale")),
       sees_(parse_sees(table["sees"], prefix + "sees")),
       order_(table["sees"].is_null() ? Prompt::Order::output_last : Prompt::Order::as_given),
@@ -94,6 +96,13 @@ Question::Question(
       reader_(scale_, dimension_, score_key_) {
   if (has_own_template(table)) {
     check_sees_what_it_reads();
+  }
+  if (expected_ &&
+      (!scale_.whole || scale_.lowest < 0 || scale_.highest > 9 || !table["parts"].is_null())) {
+    throw rd::bad_option(
+        "expected",
+        "'expected' reads the score from one token, so '" + dimension_ +
+            "' needs a scale of whole numbers within 0 to 9, and no 'parts'");
   }
   if (!table["parts"].is_null()) {
     if (strict_) {
@@ -193,7 +202,25 @@ rd::Record Question::request(const rd::Record& input) const {
   const rd::Record values = shown(input);
   rd::Record request = prompt_.request(input, values, order_);
   request.set("reply_schema", reply_schema(values["parts"]));
+  if (expected_) {
+    request.set("want_logprobs", true);
+  }
   return request;
+}
+
+double Question::expected_score(const rd::Value& reply, std::string_view text) const {
+  const rd::Value& tokens = reply["logprobs"];
+  if (tokens.is_null() || tokens.list().empty()) {
+    throw rd::Error(
+        RD_FATAL,
+        "the backend gives no token probabilities, which 'expected' needs; set expected = false");
+  }
+  const Reader::Reading reading = reader_.read(text);
+  if (const auto mean = expected_digit(
+          tokens.list(), text, reading.at, reading.value, scale_.lowest, scale_.highest)) {
+    return *mean;
+  }
+  throw unreadable("the score is not one digit among the reply's tokens, which 'expected' needs");
 }
 
 Score Question::read(const rd::Record& input, const rd::Value& reply) const {
@@ -201,12 +228,13 @@ Score Question::read(const rd::Record& input, const rd::Value& reply) const {
   if (parts_) {
     return read_parts(reader_, text, score_key_, parts_->count(input));
   }
-  if (!strict_) {
-    return read_score(reader_, text);
+  if (strict_) {
+    // Official parsers see a thought's braces.
+    read_strictly(reader_, reply_text(reply), score_key_);
   }
-  read_strictly(
-      reader_, reply_text(reply), score_key_);  // Official parsers see a thought's braces.
-  return read_strictly(reader_, text, score_key_);
+  Score score = strict_ ? read_strictly(reader_, text, score_key_) : read_score(reader_, text);
+  score.value = expected_ ? expected_score(reply, text) : score.value;
+  return score;
 }
 
 std::string Question::demand(const rd::Record& input) const {

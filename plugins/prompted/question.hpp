@@ -51,12 +51,14 @@ class Question {
 
   /// The inputs as the template reads them: null where it does not see them.
   rd::Record shown(const rd::Record& input) const;
+  double expected_score(const rd::Value& reply, std::string_view text) const;
   std::string reply_schema(const rd::Value& parts) const;
 
   std::string dimension_;
   std::vector<std::string> inputs_;
   std::string score_key_;
   bool strict_;
+  bool expected_;
   Scale scale_;
   std::vector<Sight> sees_;
   Prompt::Order order_;

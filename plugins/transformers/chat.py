@@ -211,7 +211,7 @@ class Chat(TorchPolicy):
         if training.wants_kl:
             with self.weights.as_reference():
                 reference = score()
-        with self._checkpointing():
+        with torch.no_grad() if training.score_only else self._checkpointing():
             logp = score()
             kl = None if reference is None else (reference - logp).expm1() - (reference - logp)
             weights = training.weigh(example, logp, kl)

@@ -25,6 +25,17 @@ int64_t new_tokens(const Row& row, std::span<const Row> earlier_rows) {
   return fresh + earlier_tokens(row);
 }
 
+/// The tokens of the longest prompt in the batch that `prompt` continues.
+int64_t earlier_turns_in(const MicroBatch& batch, const Prompt& prompt) {
+  int64_t longest = 0;
+  for (const GroupPart& part : batch) {
+    if (std::ssize(part.prompt.tokens) > longest && prompt.continues(part.prompt)) {
+      longest = std::ssize(part.prompt.tokens);
+    }
+  }
+  return longest;
+}
+
 }  // namespace
 
 int64_t Row::steps() const {
@@ -72,11 +83,15 @@ std::vector<MicroBatch> micro_batches(std::span<Group> groups, const BatchSizes&
         tokens += more;
       }
       tokens += std::ssize(group.prompt.tokens);
-      if (batches.empty() || in_batch + tokens > sizes.packed_tokens) {
+      // A later turn stays with the earlier ones, as a reply stays with its group.
+      const int64_t shared = batches.empty() ? 0 : earlier_turns_in(batches.back(), group.prompt);
+      const int64_t room =
+          std::max(sizes.packed_tokens, shared > 0 ? sizes.reply_tokens_with(shared) : 0);
+      in_batch += tokens - shared;
+      if (batches.empty() || in_batch > room) {
         batches.emplace_back();
-        in_batch = 0;
+        in_batch = tokens;
       }
-      in_batch += tokens;
       batches.back().push_back({group.prompt, left.first(count)});
       left = left.subspan(count);
     }

@@ -48,7 +48,10 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
   }
 
   void train(rd::Call& call, const rd::Objective& objective) override {
-    model().require_trainable();
+    enter();
+    if (!objective.score_only()) {
+      model_.require_trainable();
+    }
     const Sampling sampling(call.sampling());
     const ItemReader reader{
         [this](const rd::Item& item) { return read_prompt(item.input["input"]["messages"]); },
@@ -64,7 +67,10 @@ class Chat final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> {
           return row;
         }};
     within_memory(
-        call, reader, training_sizes_, [&](std::span<Group> groups, const BatchSizes& sizes) {
+        call,
+        reader,
+        objective.score_only() ? sizes_ : training_sizes_,
+        [&](std::span<Group> groups, const BatchSizes& sizes) {
           for (const MicroBatch& batch : micro_batches(groups, sizes)) {
             if (!objective.check_only()) {
               train_on(model_, batch, sampling.temperature, sizes.logit_rows, objective);

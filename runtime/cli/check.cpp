@@ -45,6 +45,12 @@ std::string describe_wiring(const Node& node) {
     const std::string until = node.repeat->until ? " until " + node.repeat->until->text() : "";
     parts.push_back(fmt::format("up to {} rounds{}", node.repeat->max, until));
   }
+  if (node.remembers) {
+    parts.emplace_back("remembers its turns");
+  }
+  if (!node.versus.empty()) {
+    parts.push_back(fmt::format("versus each other '{}' of its group", node.versus));
+  }
   return fmt::to_string(fmt::join(parts, "; "));
 }
 

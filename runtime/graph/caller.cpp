@@ -100,7 +100,7 @@ Task<std::vector<Answer>> Caller::call(std::vector<Request> requests, CallMode m
       group_input = std::make_shared<Record>(requests[i].input);
     }
     if (const Value* rollout = answer.output.find("rollout")) {
-      answer.rollouts.push_back({group_input, *rollout});
+      answer.rollouts.push_back({group_input, *rollout, answer.output["content"]});
       answer.output = without_field(answer.output, "rollout");
     }
     if (is_chat) {

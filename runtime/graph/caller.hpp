@@ -13,12 +13,14 @@ namespace redraft {
 struct Rollout {
   std::shared_ptr<const Record> input;  ///< The rollouts of one group share it.
   Value record;
+  Value content;  ///< A chat model's reply.
 };
 
 struct Answer : Result {
   std::vector<Rollout> rollouts;
   std::string cache_key;  ///< Empty when the cache has no part in it.
   Value transcript;       ///< Null unless a chat model was asked. See transcript.hpp.
+  Value memory;           ///< The request's, with this turn added.
 };
 
 /// A reply that is not fit to use, and that may be better when it is asked for again.

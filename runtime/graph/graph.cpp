@@ -44,6 +44,14 @@ void for_each_model_node(
   }
 }
 
+std::vector<const Node*> nodes_along(const Graph& graph, std::string_view path) {
+  std::vector<const Node*> nodes;
+  for (const std::string& name : split_path(path)) {
+    nodes.push_back(find_named((nodes.empty() ? graph : *nodes.back()->graph).nodes, name));
+  }
+  return nodes;
+}
+
 std::vector<std::string> split_path(std::string_view text) {
   std::vector<std::string> path;
   for (const auto part : std::views::split(text, '.')) {

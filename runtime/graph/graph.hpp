@@ -34,6 +34,10 @@ struct Repeat {
   std::vector<Setting> carry;    ///< Each key is an input, and its text names an output.
 };
 
+/// The ports that a node with `versus` needs: the other lane's value, and the chance of beating it.
+constexpr std::string_view rival_port = "rival";
+constexpr std::string_view preference_port = "score";
+
 struct Graph;
 
 struct Node {
@@ -50,7 +54,9 @@ struct Node {
   int64_t samples = 0;            ///< 0 without the modifier.
   std::optional<Setting> select;  ///< Names an output, or a field within one.
   std::optional<Repeat> repeat;
+  std::string versus;  ///< The input in which a lane meets each other one of its group, or empty.
   bool seed_by_group = false;
+  bool remembers = false;  ///< In a loop, its model sees its earlier turns.
 
   void for_each_reference(const std::function<void(const Reference&)>& visit) const;
   bool reads_only_the_item() const;
@@ -83,6 +89,9 @@ std::vector<std::vector<size_t>> order_in_levels(const std::vector<Node>& nodes)
 /// Calls `visit` with each node that calls a model, in subgraphs too, and its path: "refine.draw".
 void for_each_model_node(
     const Graph& graph, const std::function<void(const Node&, const std::string& path)>& visit);
+
+/// The nodes along a path such as "refine.draw", from the outermost. It must exist.
+std::vector<const Node*> nodes_along(const Graph& graph, std::string_view path);
 
 /// "a.b" as {"a", "b"}.
 std::vector<std::string> split_path(std::string_view text);

@@ -230,7 +230,8 @@ Lane Lane::into(const Node& node, Outcome inputs) const {
       path.empty() ? node.name : path + "." + node.name,
       std::move(inputs.origins),
       std::move(inputs.by_port),
-      round};
+      round,
+      memory.is_null() ? memory : memory[node.name]};
 }
 
 Lane Lane::at(size_t index) const {

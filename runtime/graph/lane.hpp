@@ -79,6 +79,10 @@ struct Lane {
 
   int64_t round = 0;  ///< Of the innermost `repeat`, from 0.
 
+  /// The conversations so far of the nodes that `remember`, or null. For a graph it is a record by
+  /// node, and for a node that gives lists, a list by element.
+  Value memory;
+
   Origin origin_of(const std::string& field) const;
 
   /// The bad reply that leaves a model nothing to work on, or null.
@@ -104,6 +108,8 @@ struct Outcome {
   /// Likewise.
   Origin origin = Origin::data;
   std::map<std::string, Origin> origins;
+
+  Value memory;  ///< For the next round: see Lane. Null leaves it as it was.
 
   Origin origin_of(const std::string& port) const;
   const FailurePtr& failure_of(const std::string& port) const;

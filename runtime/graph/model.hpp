@@ -18,7 +18,7 @@ struct LoadedModel {
   Executor worker;  ///< None for a prompted model, which runs on its backend's.
 };
 
-/// How a stage has its tested or trained node called.
+/// How a stage has a tested or trained node called.
 struct Testing {
   const Setting* sampling = nullptr;
   bool rollouts = false;

@@ -6,6 +6,7 @@
 
 #include "base/subset.hpp"
 #include "graph/scale.hpp"
+#include "graph/versus.hpp"
 
 namespace redraft {
 
@@ -61,6 +62,11 @@ Outcome as_lists(const Node& node, const ScoreLists& scores, const Outcomes& par
       whole.failure = part.failure;
     }
   }
+  if (std::ranges::any_of(parts, [](const Outcome& part) { return !part.memory.is_null(); })) {
+    List memories;
+    std::ranges::transform(parts, std::back_inserter(memories), &Outcome::memory);
+    whole.memory = std::move(memories);
+  }
   for (const std::string& port : output_names(node)) {
     auto [list, failure] = list_at(node, scores, parts, port);
     whole.ports.set(port, std::move(list));
@@ -76,7 +82,8 @@ Outcome as_lists(const Node& node, const ScoreLists& scores, const Outcomes& par
 
 /// The highest, and the first among equals. The tested model's bad replies rank last. Any other
 /// failure fails the node, since the best of fewer samples would be biased.
-Outcome select_best(const Node& node, const Lane& lane, const Outcomes& samples) {
+Outcome select_best(
+    const Node& node, const Lane& lane, const Outcomes& samples, const PassOver& pass_over) {
   if (const auto faulty = std::ranges::find_if(samples, &Outcome::is_fault);
       faulty != samples.end()) {
     return {{}, faulty->failure};
@@ -92,7 +99,21 @@ Outcome select_best(const Node& node, const Lane& lane, const Outcomes& samples)
     return fail(
         lane, fmt::format("no sample has a number at '{}' to select by", node.select->text()));
   }
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (&samples[i] != &best) {
+      pass_over(lane.sample(i));
+    }
+  }
   return best;
+}
+
+/// One element of a list remembers its own turns alone.
+Lane with_own_memory(Lane element, size_t index) {
+  const Value all = std::exchange(element.memory, {});
+  if (!all.is_null() && index < all.list().size()) {
+    element.memory = all.list()[index];
+  }
+  return element;
 }
 
 /// The lane of the next round, or why there can be none.
@@ -154,6 +175,7 @@ Task<Outcomes> run_repeat(const Node& node, std::vector<Lane> lanes, const RunLa
       auto carried = carry_over(node, lanes[i], outcome);
       if (Lane* lane = std::get_if<Lane>(&carried)) {
         lanes[i] = std::move(*lane);
+        lanes[i].memory = std::move(outcome.memory);
         next.add(i, lanes[i].at(rounds));
       } else {
         outcomes[i] = std::get<Outcome>(std::move(carried));
@@ -179,11 +201,13 @@ Task<Outcomes> run_samples(
     const Node& node,
     const ScoreLists& scores,
     const std::vector<Lane>& lanes,
-    const RunLanes& callee) {
+    const RunLanes& callee,
+    const PassOver& pass_over) {
   Subset<Lane> branches;
   for (size_t i = 0; i < lanes.size(); ++i) {
     for (int64_t sample = 0; sample < node.samples; ++sample) {
-      branches.add(i, lanes[i].sample(sample));
+      Lane own = lanes[i].sample(sample);
+      branches.add(i, node.select ? std::move(own) : with_own_memory(std::move(own), sample));
     }
   }
   const std::vector<Outcomes> by_lane = co_await run_branches(branches, lanes.size(), callee);
@@ -191,7 +215,7 @@ Task<Outcomes> run_samples(
   outcomes.reserve(lanes.size());
   for (const Outcomes& samples : by_lane) {
     outcomes.push_back(
-        node.select ? select_best(node, lanes[outcomes.size()], samples)
+        node.select ? select_best(node, lanes[outcomes.size()], samples, pass_over)
                     : as_lists(node, scores, samples));
   }
   co_return outcomes;
@@ -199,7 +223,7 @@ Task<Outcomes> run_samples(
 
 /// The lane for one position in the `each` lists.
 Lane element_of(const Node& node, const Lane& lane, size_t index) {
-  Lane element = lane.at(index);
+  Lane element = with_own_memory(lane.at(index), index);
   for (const Input& input : node.inputs) {
     const std::string& port = input.port.name;
     if (!input.each || lane.item[port].is_null()) {
@@ -269,12 +293,17 @@ Task<Outcomes> run_modified(
     const Node& node,
     const ScoreLists& scores,
     const std::vector<Lane>& lanes,
-    const RunLanes& callee) {
+    const RunLanes& callee,
+    const PassOver& pass_over) {
   const RunLanes repeated = [&](const std::vector<Lane>& inner) {
+    if (!node.versus.empty()) {
+      return run_versus(node, inner, callee);
+    }
     return node.repeat ? run_repeat(node, inner, callee) : callee(inner);
   };
   const RunLanes sampled = [&](const std::vector<Lane>& inner) {
-    return node.samples > 0 ? run_samples(node, scores, inner, repeated) : repeated(inner);
+    return node.samples > 0 ? run_samples(node, scores, inner, repeated, pass_over)
+                            : repeated(inner);
   };
   Task<Outcomes> whole = node.each ? run_each(node, scores, lanes, sampled) : sampled(lanes);
   co_return co_await std::move(whole);

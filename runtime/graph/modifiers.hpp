@@ -15,10 +15,14 @@ using RunLanes = std::function<Task<Outcomes>(const std::vector<Lane>&)>;
 /// other list nothing can stand in for what a bad reply spoilt, since it might be the right answer.
 using ScoreLists = std::map<std::string, Value>;
 
+/// Told of each sample that `select` did not choose.
+using PassOver = std::function<void(const Lane&)>;
+
 Task<Outcomes> run_modified(
     const Node& node,
     const ScoreLists& scores,
     const std::vector<Lane>& lanes,
-    const RunLanes& callee);
+    const RunLanes& callee,
+    const PassOver& pass_over);
 
 }  // namespace redraft

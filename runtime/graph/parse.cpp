@@ -136,6 +136,30 @@ Repeat parse_repeat(Node& node, const Setting& table) {
   return repeat;
 }
 
+/// The rival is at first the lane's own value, so that the two are checked alike.
+void parse_versus(Node& node, const Setting& table, const Setting& versus) {
+  if (node.each || node.samples > 0 || node.repeat || node.model == nullptr) {
+    versus.fail("'versus' goes on a model's node that has no 'each', 'samples' or 'repeat'");
+  }
+  const auto is_rival = [](const Input& input) { return input.port.name == rival_port; };
+  const auto rival = std::ranges::find_if(node.inputs, is_rival);
+  if (rival == node.inputs.end() ||
+      find_named(node.model->component().outputs, preference_port) == nullptr) {
+    versus.fail(
+        fmt::format(
+            "'versus' needs a model with the input '{}' and the output '{}', as prompted/pairwise "
+            "has",
+            rival_port,
+            preference_port));
+  }
+  if (!rival->implicit) {
+    table.at("in").at(rival_port).fail("'versus' fills this input, so leave it unbound");
+  }
+  const Input& own = named_input(node, versus);
+  *rival = {rival->port, own.from, own.implicit};
+  node.versus = own.port.name;
+}
+
 void parse_modifiers(Node& node, const Setting& table, const std::vector<std::string>& nodes) {
   if (const Setting* when = table.find("when")) {
     node.when = parse_reference(*when, nodes);
@@ -161,6 +185,16 @@ void parse_modifiers(Node& node, const Setting& table, const std::vector<std::st
   }
   if (const Setting* seed = table.find("seed")) {
     node.seed_by_group = seed->choice("seed", {"sample", "group"}) == "group";
+  }
+  node.remembers = table.boolean_or("remember", false);
+  if (node.remembers && (node.model == nullptr || !node.model->component().prompted)) {
+    table.at("remember")
+        .fail(
+            "only a prompted model has a conversation to remember; give others what they need by "
+            "'carry'");
+  }
+  if (const Setting* versus = table.find("versus")) {
+    parse_versus(node, table, *versus);
   }
 }
 
@@ -258,7 +292,18 @@ class GraphParser {
   Node parse_node(const Setting& table, const std::vector<std::string>& nodes) {
     table.allow_only(
         "the node '" + table.name + "'",
-        {"model", "graph", "in", "when", "unless", "each", "samples", "select", "repeat", "seed"});
+        {"model",
+         "graph",
+         "in",
+         "when",
+         "unless",
+         "each",
+         "samples",
+         "select",
+         "repeat",
+         "seed",
+         "remember",
+         "versus"});
     if (table.name == "item" || table.name.find_first_of(".[") != std::string::npos) {
       table.fail("a node's name cannot be 'item', or hold a '.' or a '['");
     }

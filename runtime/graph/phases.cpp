@@ -10,7 +10,11 @@ namespace {
 constexpr int64_t most_phases = 1024;
 
 void add_phases(
-    const Graph& graph, const std::string& prefix, Workload batch, std::vector<Phase>& phases) {
+    const Graph& graph,
+    const std::string& prefix,
+    Workload batch,
+    int64_t items_of_data,
+    std::vector<Phase>& phases) {
   for (const size_t index : levels_by_phase(graph) | std::views::join) {
     const Node& node = graph.nodes[index];
     if (first_on_device(node) == nullptr) {
@@ -19,6 +23,9 @@ void add_phases(
     Workload workload = batch;
     workload.groups = node.reads_only_the_item() ? batch.groups : batch.items;
     workload.items = std::min<int64_t>(batch.items, INT32_MAX) * std::max<int64_t>(node.samples, 1);
+    if (!node.versus.empty()) {
+      workload.groups = workload.items *= std::max<int64_t>(batch.items / items_of_data - 1, 1);
+    }
     for (int64_t round = 0; round < (node.repeat ? node.repeat->max : 1); ++round) {
       if (round > 0 && std::ssize(phases) >= most_phases) {
         break;
@@ -26,7 +33,7 @@ void add_phases(
       if (node.model != nullptr) {
         phases.push_back({node.model, prefix + node.name, workload});
       } else {
-        add_phases(*node.graph, prefix + node.name + ".", workload, phases);
+        add_phases(*node.graph, prefix + node.name + ".", workload, items_of_data, phases);
       }
     }
   }
@@ -65,7 +72,7 @@ std::vector<std::vector<size_t>> levels_by_phase(const Graph& graph) {
 
 std::vector<Phase> phases_of(const Graph& graph, int64_t items, int64_t groups) {
   std::vector<Phase> phases;
-  add_phases(graph, "", {.items = items, .groups = groups}, phases);
+  add_phases(graph, "", {.items = items, .groups = groups}, std::max<int64_t>(groups, 1), phases);
   return phases;
 }
 

@@ -50,6 +50,20 @@ Record with_correction(Record chat, const Value& content, const Value& correctio
   return chat;
 }
 
+/// The earlier messages, and then those of `chat`, without a start that both have, such as a system
+/// message.
+Record after_earlier(Record chat, const List& earlier) {
+  const List& own = chat["messages"].list();
+  const auto last = own.empty() ? own.end() : own.end() - 1;
+  List messages = earlier;
+  messages.insert(
+      messages.end(),
+      std::mismatch(own.begin(), last, earlier.begin(), earlier.end()).first,
+      own.end());
+  chat.set("messages", std::move(messages));
+  return chat;
+}
+
 }  // namespace
 
 /// One item's requests to the backend, and how they have fared.
@@ -64,6 +78,30 @@ struct Prompting::Conversation {
   Value correction;  ///< What `read` would have the model told about the latest replies.
   bool takes_corrections = true;
   std::vector<std::vector<Record>> exchanges;  ///< For each chat, one for each time it was asked.
+
+  size_t remembered() const { return item->memory.is_null() ? 0 : item->memory.list().size(); }
+
+  void begin(const List& asked) {
+    chats = asked;
+    for (size_t i = 0; i < std::min(remembered(), chats.size()); ++i) {
+      chats[i] = after_earlier(chats[i].record(), item->memory.list()[i].list());
+    }
+    replies.resize(chats.size());
+    repeated.resize(chats.size());
+    exchanges.resize(chats.size());
+    to_ask = every_index(chats.size());
+  }
+
+  List memory() const {
+    List all;
+    for (size_t i = 0; i < chats.size(); ++i) {
+      List messages = chats[i]["messages"].list();
+      messages.emplace_back(
+          Record{{"role", "assistant"}, {"content", replies[i].output["content"]}});
+      all.emplace_back(std::move(messages));
+    }
+    return all;
+  }
 
   Record chat(size_t index) const {
     const Record& first = chats[index].record();
@@ -80,6 +118,10 @@ struct Prompting::Conversation {
       // It is too long for the model, or not in its vocabulary. The item's input is not at fault.
       takes_corrections = false;
       return;
+    }
+    if (index < remembered() && reply.status == RD_BAD_INPUT) {
+      reply.status = RD_CUT_OFF;  // Failing the item would pay a model for outgrowing its context.
+      reply.message = "its conversation cannot go on: " + reply.message;
     }
     repeated[index] = reask > 0 && reply.output["content"] == replies[index].output["content"];
     replies[index] = std::move(reply);
@@ -132,6 +174,9 @@ struct Prompting::Conversation {
 
   Answer to_answer() {
     Answer answer{std::move(outcome)};
+    if (answer.ok() && !item->memory.is_null()) {
+      answer.memory = memory();
+    }
     std::string text;
     std::string reasoning;
     for (Answer& reply : replies) {
@@ -172,11 +217,7 @@ Task<std::vector<Answer>> Prompting::call(
   for (Result& asked : ask(requests)) {
     Conversation& one = all.emplace_back(&requests[all.size()]);
     if (asked.ok()) {
-      one.chats = asked.output["requests"].list();
-      one.replies.resize(one.chats.size());
-      one.repeated.resize(one.chats.size());
-      one.exchanges.resize(one.chats.size());
-      one.to_ask = every_index(one.chats.size());
+      one.begin(asked.output["requests"].list());
     } else {
       one.outcome = std::move(asked);
     }

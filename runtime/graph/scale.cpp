@@ -132,6 +132,9 @@ Record output_scales(const Node& node, const Record& inputs) {
       scales.set(node.graph->output_names[i], inner.of(node.graph->outputs[i]));
     }
   }
+  if (!node.versus.empty()) {
+    scales.set(preference_port, List{0, 1});
+  }
   if (node.repeat) {
     scales.set("rounds", List{1, node.repeat->max});
   }

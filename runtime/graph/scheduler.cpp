@@ -1,6 +1,7 @@
 #include "graph/scheduler.hpp"
 
 #include <cstring>
+#include <mutex>
 #include <ranges>
 
 #include "base/subset.hpp"
@@ -37,6 +38,13 @@ std::vector<std::vector<size_t>> last_read_at(
   return nodes;
 }
 
+/// What a window's graphs, called ones too, have to say of each root, while their nodes run at
+/// once.
+struct Remarks {
+  std::mutex mutex;
+  std::map<size_t, LaneResult> by_root;
+};
+
 /// One window in one graph.
 class GraphRun {
  public:
@@ -44,8 +52,10 @@ class GraphRun {
       const Scheduler& scheduler,
       const Graph& graph,
       std::string prefix,
-      const std::vector<Lane>& lanes)
+      const std::vector<Lane>& lanes,
+      Remarks& remarks)
       : scheduler_(scheduler),
+        remarks_(remarks),
         graph_(graph),
         prefix_(std::move(prefix)),
         lanes_(lanes),
@@ -113,7 +123,11 @@ class GraphRun {
     const std::string path = prefix_ + node.name;
     const auto& lists = scheduler_.score_lists;
     const ScoreLists scores = lists && lists->contains(path) ? lists->at(path) : ScoreLists();
-    Outcomes outcomes = co_await run_modified(node, scores, ready.work, callee);
+    const PassOver pass_over = [this](const Lane& sample) {
+      const std::scoped_lock lock(remarks_.mutex);
+      remarks_.by_root[sample.root].passed_over.insert(sample.path);
+    };
+    Outcomes outcomes = co_await run_modified(node, scores, ready.work, callee, pass_over);
     ready.scatter(std::move(outcomes), [&](size_t lane, Outcome outcome) {
       outcomes_[lane][index] = std::move(outcome);
     });
@@ -130,11 +144,10 @@ class GraphRun {
       }
     }
     const std::string path = prefix_ + node.name;
-    const bool tested = scheduler_.tested.contains(path);
     std::vector<Answer> answers(lanes.size());
     std::vector<Task<>> calls;
     for (const Subset<Lane>& window : windows | std::views::values) {
-      calls.push_back(ask_model(*node.model, path, tested, window, answers));
+      calls.push_back(ask_model(node, path, window, answers));
     }
     co_await all(std::move(calls));
 
@@ -142,8 +155,11 @@ class GraphRun {
       if (const Lane& lane = lanes[i]; !outcomes[i].failure) {
         Answer& answer = answers[i];
         turns.push_back(take_turn(path, lane, answer));
-        outcomes[i] = outcome_of(node, lane, std::move(answer), tested);
+        const Value memory = answer.memory;
+        outcomes[i] = outcome_of(node, lane, std::move(answer), scheduler_.tested.contains(path));
+        outcomes[i].memory = memory;
       }
+      outcomes[i].memory = outcomes[i].memory.is_null() ? lanes[i].memory : outcomes[i].memory;
     }
     co_return outcomes;
   }
@@ -165,9 +181,8 @@ class GraphRun {
   }
 
   Task<> ask_model(
-      const ModelSpec& model,
+      const Node& node,
       const std::string& path,
-      bool tested,
       const Subset<Lane>& lanes,
       std::vector<Answer>& answers) const {
     auto given = scheduler_.stand_in ? scheduler_.stand_in(path, lanes.work) : std::nullopt;
@@ -176,13 +191,15 @@ class GraphRun {
       requests.reserve(lanes.work.size());
       for (const Lane& lane : lanes.work) {
         requests.push_back(
-            {.input = input_for(model.component(), lane),
+            {.input = input_for(node.model->component(), lane),
              .id = lane.id,
              .seed = lane.seed.value,
-             .positional_seed = lane.seed.positional});
+             .positional_seed = lane.seed.positional,
+             .memory = node.remembers && lane.memory.is_null() ? List() : lane.memory});
       }
-      const Testing* testing = tested ? &scheduler_.testing : nullptr;
-      given = co_await scheduler_.models.at(&model)->call(path, std::move(requests), testing);
+      const auto tested = scheduler_.tested.find(path);
+      const Testing* testing = tested != scheduler_.tested.end() ? &tested->second : nullptr;
+      given = co_await scheduler_.models.at(node.model)->call(path, std::move(requests), testing);
     }
     lanes.scatter(std::move(*given), [&](size_t i, Answer one) { answers[i] = std::move(one); });
   }
@@ -190,7 +207,7 @@ class GraphRun {
   Task<Outcomes> call_graph(
       const Node& node, const std::vector<Lane>& lanes, std::vector<Turn>& turns) const {
     const Graph& callee = *node.graph;
-    GraphRun inner(scheduler_, callee, prefix_ + node.name + ".", lanes);
+    GraphRun inner(scheduler_, callee, prefix_ + node.name + ".", lanes, remarks_);
     std::vector<LaneResult> results = co_await inner.run(callee.outputs);
     std::ranges::move(inner.turns(), std::back_inserter(turns));
     Outcomes outcomes(lanes.size());
@@ -206,8 +223,34 @@ class GraphRun {
           outcome.by_port[port] = result.readings[i].failure;
         }
       }
+      outcome.memory = inner.memory_of(lane);
+      note_ports(node, lanes[lane], outcome);
     }
     co_return outcomes;
+  }
+
+  Value memory_of(size_t lane) const {
+    const Value& before = lanes_[lane].memory;
+    Record memory = before.is_null() ? Record() : before.record();
+    for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+      if (const Value& own = outcomes_[lane][node].memory; !own.is_null()) {
+        memory.set(graph_.nodes[node].name, own);
+      }
+    }
+    return memory.empty() ? Value() : std::move(memory);
+  }
+
+  void note_ports(const Node& node, const Lane& lane, const Outcome& outcome) const {
+    const auto ports = scheduler_.noted.find(prefix_ + node.name);
+    if (ports == scheduler_.noted.end()) {
+      return;
+    }
+    const std::scoped_lock lock(remarks_.mutex);
+    Outcome& noted = remarks_.by_root[lane.root].noted[lane.path];
+    for (const std::string& port : ports->second) {
+      noted.ports.set(port, outcome.ports[port]);
+      noted.by_port[port] = outcome.failure_of(port);
+    }
   }
 
   LaneResult result_of(size_t lane, std::span<const Reference> wanted) const {
@@ -227,6 +270,7 @@ class GraphRun {
   }
 
   const Scheduler& scheduler_;
+  Remarks& remarks_;
   const Graph& graph_;
   std::string prefix_;
   const std::vector<Lane>& lanes_;
@@ -248,11 +292,18 @@ List sound_values(std::span<const LaneResult> results, size_t reading) {
 
 Task<std::vector<LaneResult>> Scheduler::run(
     const Graph& graph, const std::vector<Lane>& lanes, std::span<const Reference> wanted) const {
-  GraphRun whole(*this, graph, "", lanes);
+  Remarks remarks;
+  GraphRun whole(*this, graph, "", lanes, remarks);
   std::vector<LaneResult> results = co_await whole.run(wanted);
+  const auto result_at = [&](size_t root) -> LaneResult& {
+    return results[std::ranges::lower_bound(lanes, root, {}, &Lane::root) - lanes.begin()];
+  };
   for (Turn& turn : whole.turns()) {
-    const auto lane = std::ranges::lower_bound(lanes, turn.root, {}, &Lane::root);
-    results[lane - lanes.begin()].turns.push_back(std::move(turn));
+    result_at(turn.root).turns.push_back(std::move(turn));
+  }
+  for (auto& [root, said] : remarks.by_root) {
+    result_at(root).noted = std::move(said.noted);
+    result_at(root).passed_over = std::move(said.passed_over);
   }
   for (LaneResult& result : results) {
     std::ranges::sort(result.turns, [](const Turn& one, const Turn& other) {

@@ -25,6 +25,12 @@ struct LaneResult {
   FailurePtr fault;               ///< The first failure that is not the tested model's.
   FailurePtr bad_reply;           ///< The first that is.
   std::vector<Turn> turns;        ///< Sorted by path.
+
+  /// By path, as "refine[2]", what each call of a graph gave at the scheduler's `noted` ports.
+  std::map<std::string, Outcome> noted;
+
+  /// The paths of the samples that `select` did not choose.
+  std::set<std::string> passed_over;
 };
 
 /// The values of one reading, in those of `results` where it did not fail.
@@ -36,9 +42,8 @@ struct Scheduler {
 
   const Models& models;
 
-  /// The paths of the nodes that the stage tests or trains.
-  std::set<std::string> tested;
-  Testing testing;
+  /// By path, the nodes that the stage tests or trains.
+  std::map<std::string, Testing> tested;
 
   /// By the path of their node.
   std::shared_ptr<const std::map<std::string, ScoreLists>> score_lists;
@@ -52,6 +57,9 @@ struct Scheduler {
 
   /// May answer for the model node at a path, whose model then need not be loaded. Called likewise.
   StandIn stand_in;
+
+  /// By the path of a node that calls a graph, ports to note for each of its samples and rounds.
+  std::map<std::string, std::set<std::string>> noted;
 
   /// Several windows of so many roots may go in lockstep. Each has the calls that it would have had
   /// alone, but all end one node before any begins the next, so a model is swapped in once.

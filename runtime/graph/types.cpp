@@ -212,6 +212,9 @@ std::vector<Port> GraphTypes::check_node(const Node& node) const {
     check_repeat(node, passed, outputs);
     outputs.push_back({"rounds", Type("integer")});
   }
+  if (!node.versus.empty()) {
+    outputs = {{std::string(preference_port), Type("real")}};
+  }
   if (node.select) {
     own_output(node, outputs, *node.select, Type("number"));
   }

@@ -19,6 +19,9 @@ struct Request {
   size_t tag = 0;                ///< The caller's own, by which it knows an item again.
   uint64_t positional_seed = 0;  ///< See Seed.
   std::string cache_key;         ///< Empty when its reply is not to be kept.
+
+  /// For a prompted model that remembers, the earlier messages of each of its chats; else null.
+  Value memory;
 };
 
 struct Result {

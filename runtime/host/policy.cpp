@@ -46,21 +46,20 @@ std::vector<Result> Policy::train(
   };
   const Weigh* context = &in_turn;
   const rd_objective objective{sizeof(rd_objective), static_cast<void*>(&context), flags, forward};
+  const Work work = (flags & RD_TRAIN_SCORE_ONLY) != 0 ? Work::calling : Work::training;
   const Callee callee = [&](const rd_call* call, const rd_error* error) {
     const rd_call on_device = instance_.with_stream(*call);
     const auto body = [&](void* self) { return table_.train(self, &on_device, &objective, error); };
-    return instance_.enter(
-        body, (flags & RD_TRAIN_CHECK_ONLY) != 0 ? Work::upkeep : Work::training);
+    return instance_.enter(body, (flags & RD_TRAIN_CHECK_ONLY) != 0 ? Work::upkeep : work);
   };
   std::vector<Request> tagged(requests.begin(), requests.end());
   for (size_t i = 0; i < tagged.size(); ++i) {
     tagged[i].tag = i;
   }
   const auto here = [&](std::span<const Request> share) {
-    return instance_.serve(
-        Work::training, share, [&](std::span<const Request> some, uint32_t call_flags) {
-          return exchange(some, {sampling, call_flags}, callee);
-        });
+    return instance_.serve(work, share, [&](std::span<const Request> some, uint32_t call_flags) {
+      return exchange(some, {sampling, call_flags}, callee);
+    });
   };
   const auto began = std::chrono::steady_clock::now();
   std::vector<Result> results =

@@ -46,7 +46,7 @@ std::string describe_simulations(
     const std::string swaps = fmt::format(
         "{:.3g} in each {} ({})",
         simulation.swaps,
-        stage->trained_model() != nullptr ? "step" : "batch",
+        stage->trains() ? "step" : "batch",
         format_size(static_cast<size_t>(simulation.swapped_bytes)));
     const std::string shortage = fmt::format(
         "would take up to {}, so its batches may be halved", format_size(simulation.largest_call));

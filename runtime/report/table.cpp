@@ -61,8 +61,8 @@ void add_metrics(
     const Value& metrics,
     const std::string& group) {
   for (const auto& [metric, figure] : metrics.record()) {
-    if (metric.starts_with("train/") && metric != "train/flat_groups" &&
-        metric != "train/bad_replies") {
+    if (metric.starts_with("train/") && !metric.starts_with("train/flat_groups") &&
+        !metric.starts_with("train/bad_replies")) {
       continue;  // The other diagnostics are for summary.json.
     }
     std::vector<std::string>& row = rows.emplace_back(std::vector{name, metric + group});

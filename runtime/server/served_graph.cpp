@@ -108,12 +108,12 @@ int64_t ServedGraph::most_windows() const {
 }
 
 std::vector<Phase> ServedGraph::phases() const {
-  return graph_phases(static_cast<int64_t>(window_size_), 1, table().text_or("tested", ""), false);
+  return graph_phases(static_cast<int64_t>(window_size_), 1);
 }
 
 void ServedGraph::load(Session& session) {
   Stage::load(session);
-  scheduler_.emplace(scheduler_for(session, tested(), false)).keep = only_traceback;
+  scheduler_.emplace(scheduler_for(session)).keep = only_traceback;
 }
 
 Task<std::vector<LaneResult>> ServedGraph::run_window(const std::vector<Lane>& lanes) const {

@@ -28,16 +28,18 @@ const Stage* first_eval_of(const Graph& graph, const Experiment& experiment) {
 }
 
 void warn_of_untrained(const Stage& stage, const Stage& served) {
-  const ModelSpec* model = stage.trained_model();
-  const auto is_it = [&](const ModelSpec* called) { return &called->weights() == model; };
-  if (std::ranges::any_of(served.models(), is_it) &&
-      model->choice.table.find("from_run") == nullptr) {
-    console::warn(
-        fmt::format(
-            "'{0}' is served as it was before the stage '{1}' trained it; for the trained weights, "
-            "add --set models.{0}.from_run=RUN:{1}",
-            model->name,
-            stage.name()));
+  for (const ModelSpec* model : stage.trained_models()) {
+    const auto is_it = [&](const ModelSpec* called) { return &called->weights() == model; };
+    if (std::ranges::any_of(served.models(), is_it) &&
+        model->choice.table.find("from_run") == nullptr) {
+      console::warn(
+          fmt::format(
+              "'{0}' is served as it was before the stage '{1}' trained it; for the trained "
+              "weights, "
+              "add --set models.{0}.from_run=RUN:{1}",
+              model->name,
+              stage.name()));
+    }
   }
 }
 
@@ -78,8 +80,8 @@ void Service::replace_stages(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     flag_choice("graph", name, names_of(experiment_.graphs));
   }
-  const auto last_training = std::ranges::find_if(
-      experiment_.stages.rbegin(), experiment_.stages.rend(), &Stage::trained_model);
+  const auto last_training =
+      std::ranges::find_if(experiment_.stages.rbegin(), experiment_.stages.rend(), &Stage::trains);
   std::vector<std::unique_ptr<Stage>> stages;
   for (const Graph& graph : experiment_.graphs) {
     if (names.empty() || std::ranges::count(names, graph.name) > 0) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ranges>
 #include <redraft/cxx/random.hpp>
 
 #include "base/subset.hpp"
@@ -117,16 +118,23 @@ void Stage::load(Session& session) {
   }
 }
 
-std::vector<Phase> Stage::graph_phases(
-    int64_t items, int64_t samples, const std::string& tested, bool rollouts) const {
+std::map<std::string, Testing> Stage::testing() const {
+  std::map<std::string, Testing> nodes;
+  for (const std::string& path : tested_) {
+    nodes[path] = {table_.find("sampling")};
+  }
+  return nodes;
+}
+
+std::vector<Phase> Stage::graph_phases(int64_t items, int64_t samples) const {
   std::vector<Phase> phases = phases_of(*graph_, items * samples, items);
   const std::vector<const ModelSpec*> called = models();
   std::erase_if(
       phases, [&](const Phase& phase) { return std::ranges::count(called, phase.model) == 0; });
+  std::map<std::string, Testing> tested = testing();
   for (Phase& phase : phases) {
-    const bool is_tested = phase.path == tested;
-    phase.sampling =
-        phase.model->sampling(is_tested ? table_.find("sampling") : nullptr, is_tested && rollouts);
+    const auto [sampling, rollouts] = tested[phase.path];
+    phase.sampling = phase.model->sampling(sampling, rollouts);
   }
   return phases;
 }
@@ -197,12 +205,12 @@ int64_t Stage::concurrency() const {
   return calls;
 }
 
-Scheduler Stage::scheduler_for(
-    const Session& session, std::set<std::string> tested, bool rollouts) const {
-  auto lists =
-      std::make_shared<std::map<std::string, ScoreLists>>(score_lists(*graph_, tested, scored_));
-  return {
-      session.models(), std::move(tested), {table_.find("sampling"), rollouts}, std::move(lists)};
+Scheduler Stage::scheduler_for(const Session& session) const {
+  Scheduler scheduler{session.models(), testing()};
+  const auto paths = scheduler.tested | std::views::keys;
+  scheduler.score_lists = std::make_shared<std::map<std::string, ScoreLists>>(
+      score_lists(*graph_, {paths.begin(), paths.end()}, scored_));
+  return scheduler;
 }
 
 Task<std::vector<LaneResult>> Stage::run_items(

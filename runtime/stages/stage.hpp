@@ -13,6 +13,7 @@ namespace redraft {
 /// What a [[stages]] table can name.
 struct StageScope {
   const Catalog& catalog;
+  const ModelSpecs& models;
   const Graphs& graphs;
   std::deque<Dataset>& datasets;
 };
@@ -82,11 +83,12 @@ class Stage {
   /// Every component that it loads.
   virtual std::vector<const Choice*> components() const;
 
-  /// The component that its own table describes, or null.
-  virtual Choice* advantage() { return nullptr; }
+  /// The components that its own table describes.
+  virtual std::vector<Choice*> advantages() { return {}; }
 
-  /// The model whose weights it changes, or null.
-  virtual const ModelSpec* trained_model() const { return nullptr; }
+  /// The models whose weights it changes.
+  virtual std::vector<const ModelSpec*> trained_models() const { return {}; }
+  bool trains() const { return !trained_models().empty(); }
 
   /// What one window or step asks of the models on a device, in order.
   virtual std::vector<Phase> phases() const = 0;
@@ -120,9 +122,11 @@ class Stage {
 
   void set_tested(std::set<std::string> paths) { tested_ = std::move(paths); }
 
-  /// Those of its graph. The stage's `sampling` applies to the node at the path `tested`.
-  std::vector<Phase> graph_phases(
-      int64_t items, int64_t samples, const std::string& tested, bool rollouts) const;
+  /// By path, how the nodes that it tests or trains are called.
+  virtual std::map<std::string, Testing> testing() const;
+
+  /// Those of its graph.
+  std::vector<Phase> graph_phases(int64_t items, int64_t samples) const;
 
   Reference reference(const Setting& setting) const;
 
@@ -148,9 +152,7 @@ class Stage {
   /// The most calls that its remote models take at once; 0 if it has none.
   int64_t concurrency() const;
 
-  /// With `rollouts`, the tested nodes are those that it trains.
-  Scheduler scheduler_for(
-      const Session& session, std::set<std::string> tested, bool rollouts) const;
+  Scheduler scheduler_for(const Session& session) const;
 
   /// Runs one window: `samples` lanes for each item, whose results are adjacent. A lane's root is
   /// its place among them. There is one seed for each item.

@@ -165,6 +165,10 @@ fs::path RunFolder::checkpoint(const fs::path& run, const StageRow& stage) {
   return fs::absolute(run) / "checkpoints" / stage.name / name_of_step(stage.step);
 }
 
+fs::path RunFolder::policy_in(const fs::path& checkpoint, size_t index, size_t count) {
+  return count == 1 ? checkpoint : checkpoint / fmt::format("policy-{}", index + 1);
+}
+
 void RunFolder::save_checkpoint(
     const StageRow& stage, const std::function<void(const fs::path&)>& save) {
   const fs::path folder = checkpoint(path_, stage);

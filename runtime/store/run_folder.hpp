@@ -57,6 +57,10 @@ class RunFolder {
   /// The folder of the checkpoint of the stage's step.
   static std::filesystem::path checkpoint(const std::filesystem::path& run, const StageRow& stage);
 
+  /// The folder of one of the `count` policies that a checkpoint holds.
+  static std::filesystem::path policy_in(
+      const std::filesystem::path& checkpoint, size_t index, size_t count);
+
   /// Has `save` fill that folder, which appears whole and on the disk, or not at all.
   void save_checkpoint(
       const StageRow& stage, const std::function<void(const std::filesystem::path&)>& save);

@@ -432,6 +432,32 @@ TEST_CASE("probabilities that do not spell the answer leave the verdict with no 
   CHECK(output["confidence"].is_null());
 }
 
+TEST_CASE("a judge's expected score is the mean of its scale's digits") {
+  Component judge("prompted/judge", "expected = true\ndimensions.quality = 'Rate 1 to 5.'");
+  CHECK(output_of(judge.ask(red_cube()))["requests"].list().front()["want_logprobs"].boolean());
+  const auto score = [&](const List& tokens) {
+    return output_of(read_replies(judge, {reply_of(tokens)}))["scores"]["quality"].number();
+  };
+  const Value four = token({{" 4", 0.5}, {"5", 0.2}, {" 2", 0.1}, {" 7", 0.1}, {" -1", 0.1}});
+  const auto mean = Catch::Approx((4 * 0.5 + 5 * 0.2 + 2 * 0.1) / 0.8);
+  CHECK(score({sure(R"({"score":)"), four, sure("}")}) == mean);
+  CHECK(
+      score(
+          {sure(R"({"reason": "has)"),
+           token({{" 4", 0.6}, {" 3", 0.4}}),
+           sure(R"( legs", "score":)"),
+           four,
+           sure("}")}) == mean);
+  CHECK(score({sure("<think>3 or 4</think>"), sure("Score:"), four}) == mean);
+  CHECK(read_replies(judge, {reply_of({sure(R"({"score": 4})")})}).status == RD_UNREADABLE);
+  CHECK_THROWS_WITH(
+      output_of(read_replies(judge, {said("Score: 4")})),
+      ContainsSubstring("no token probabilities"));
+  CHECK_THROWS_WITH(
+      Component("prompted/judge", "expected = true\nscale = [1, 10]\ndimensions.q = 'Good?'"),
+      ContainsSubstring("within 0 to 9"));
+}
+
 TEST_CASE("the majority decides and explains, and a tie is false") {
   const Value yes = said(R"({"answer": true, "explanation": "fine"})");
   const Value no = said(R"({"answer": false, "explanation": "blue", "edit_prompt": "Redden"})");

@@ -63,6 +63,43 @@ TEST_CASE("Log-probabilities and gradient are the same however an update is spli
   CHECK_THAT(by_micro_batch.gradient(), Approx(whole.gradient()).margin(1e-4));
 }
 
+/// Three turns of one conversation, each with a new picture.
+std::vector<Record> turns() {
+  std::vector<Record> items;
+  List messages;
+  for (const int64_t turn : {1, 2, 3}) {
+    messages.push_back(maze(turn)["messages"].list().front());
+    items.push_back(rollout_of({{"messages", messages}}, {1, turn, end_token}));
+    const std::array<const char*, 3> replies{"a a", "a b", "a c"};
+    messages.emplace_back(Record{{"role", "assistant"}, {"content", List{replies[turn - 1]}}});
+  }
+  return items;
+}
+
+TEST_CASE("The turns of a conversation share their start, with the gradient of separate passes") {
+  const std::string options = GENERATE(std::string(), lora());
+  Chat shared(options);
+  const std::vector<Scored> together = shared.train(turns(), -1, "temperature = 1");
+  Chat separate(options);
+  for (size_t i = 0; i < together.size(); ++i) {
+    const Scored alone = separate.train({turns()[i]}, -1, "temperature = 1").front();
+    CHECK_THAT(alone.logp, Approx(together[i].logp).margin(1e-5));
+  }
+  CHECK_THAT(shared.gradient(), Approx(separate.gradient()).margin(1e-4));
+}
+
+TEST_CASE("A conversation's earlier turns add no activations to its last one's") {
+  const auto peak_of = [](const std::vector<Record>& items) {
+    Chat chat;
+    chat.train(items, -1, "temperature = 1");  // The gradients then exist.
+    auto& bytes = host_ledger().account("vlm/chat").bytes;
+    bytes.take_recent_peak();
+    chat.train(items, -1, "temperature = 1");
+    return static_cast<double>(bytes.take_recent_peak() - bytes.now());
+  };
+  CHECK(peak_of(turns()) < 1.15 * peak_of({turns().back()}));
+}
+
 TEST_CASE("Two threads give one thread's gradient, and the same one every time") {
   const auto gradient = [](int threads) {
     Chat chat("", 0, threads);

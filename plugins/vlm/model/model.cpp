@@ -47,14 +47,31 @@ bool adapts_only_the_decoder(const Lora& lora, const DecoderConfig& decoder) {
 
 }  // namespace
 
+size_t PromptBatch::place_picture(Node parent, const rd::Image& image) {
+  for (auto [known, end] = pictures_after.equal_range(parent); known != end; ++known) {
+    if (have_same_pixels(images[known->second.first], image)) {
+      return known->second.second;
+    }
+  }
+  pictures_after.emplace(parent, std::pair(images.size(), image_nodes.size()));
+  images.push_back(image);
+  return image_nodes.size();
+}
+
 Node PromptBatch::add(const Prompt& prompt) {
-  images.insert(images.end(), prompt.images.begin(), prompt.images.end());
   Node node = TokenTree::root;
   auto slot = prompt.image_slots.begin();
+  size_t next = 0;
   for (size_t i = 0; i < prompt.tokens.size(); ++i) {
     if (slot != prompt.image_slots.end() && slot->index == i) {
-      node = tree.branch(node, prompt.tokens[i], (slot++)->cell);
-      image_nodes.push_back(node);
+      if (slot == prompt.image_slots.begin() || slot->image != slot[-1].image) {
+        next = place_picture(node, prompt.images[slot->image]);
+      }
+      if (next == image_nodes.size()) {
+        image_nodes.push_back(tree.branch(node, prompt.tokens[i], slot->cell));
+      }
+      node = image_nodes[next++];
+      ++slot;
     } else {
       node = tree.extend(node, prompt.tokens[i]);
     }

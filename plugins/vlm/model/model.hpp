@@ -15,8 +15,14 @@ struct PromptBatch {
   std::vector<rd::Image> images;
   std::vector<Node> image_nodes;
 
-  /// Returns the prompt's last node.
+  /// By the node before it, each picture's place in `images`, and where its `image_nodes` start.
+  std::multimap<Node, std::pair<size_t, size_t>> pictures_after;
+
+  /// Returns the prompt's last node. A picture is held once for all prompts that start alike.
   Node add(const Prompt& prompt);
+
+  /// Where the picture's `image_nodes` start, which is their end if it is new.
+  size_t place_picture(Node parent, const rd::Image& image);
 };
 
 /// A frozen tower's output for the pictures seen most recently.

@@ -41,6 +41,17 @@ ChatFormat::ChatFormat(std::unique_ptr<Tokenizer> tokenizer, Markup markup)
   }
 }
 
+bool have_same_pixels(const rd::Image& one, const rd::Image& other) {
+  return one == other || (one.width() == other.width() && one.height() == other.height() &&
+                          std::ranges::equal(one.pixels(), other.pixels()));
+}
+
+bool Prompt::continues(const Prompt& earlier) const {
+  return tokens.size() > earlier.tokens.size() && images.size() >= earlier.images.size() &&
+         std::equal(earlier.tokens.begin(), earlier.tokens.end(), tokens.begin()) &&
+         std::equal(earlier.images.begin(), earlier.images.end(), images.begin(), have_same_pixels);
+}
+
 Prompt ChatFormat::prompt(const rd::List& messages, bool may_think) const {
   if (messages.empty()) {
     throw rd::bad_input("there are no messages");
@@ -161,7 +172,7 @@ std::string ChatFormat::with_images(std::string_view text, Prompt& prompt) const
       written += image.text;
       prompt.picture_sizes.emplace_back(image.size);
       for (const Cell cell : image.cells) {
-        prompt.image_slots.push_back({0, cell});
+        prompt.image_slots.push_back({0, cell, count - 1});
       }
     }
   }

@@ -13,6 +13,7 @@ namespace vlm {
 struct ImageSlot {
   size_t index;
   Cell cell;
+  size_t image;
 };
 
 struct Prompt {
@@ -22,7 +23,12 @@ struct Prompt {
   std::vector<ImageSlot> image_slots;
   std::string thought;       ///< One that it ends by opening, and that so starts the reply.
   std::string reply_prefix;  ///< Text that starts the reply and is no part of its content.
+
+  /// Whether it is a later turn of the conversation that `earlier` began.
+  bool continues(const Prompt& earlier) const;
 };
+
+bool have_same_pixels(const rd::Image& one, const rd::Image& other);
 
 /// A reply within a prompt that is to be learnt too, after the prompt that it had itself. A
 /// template may write a turn otherwise once it is past, as without its thought, so the two can part

@@ -168,7 +168,10 @@ void train_on(
     double temperature,
     int64_t logit_rows,
     const rd::Objective& objective) {
-  model.training().optimiser().widen();
+  const at::AutoGradMode keeps_activations(!objective.score_only());
+  if (!objective.score_only()) {
+    model.training().optimiser().widen();
+  }
   const Layout layout(batch, temperature, logit_rows);
   const std::vector<float> reference =
       objective.wants_kl() ? reference_log_probabilities(model, layout) : std::vector<float>();

@@ -91,7 +91,8 @@ std::vector<Result> DataParallel::train(
     const Weigh& weigh,
     const LocalCall& here) {
   const std::scoped_lock lock(mutex_);
-  const bool divisible = (flags & RD_TRAIN_CHECK_ONLY) != 0 || sums_gradients();
+  const bool divisible =
+      (flags & (RD_TRAIN_CHECK_ONLY | RD_TRAIN_SCORE_ONLY)) != 0 || sums_gradients();
   const Shards shards =
       divisible ? shard(requests, job_.size(), sampled_on_) : replicate(requests, job_.size());
   const auto on_query = [&](int rank, const Record& query) {

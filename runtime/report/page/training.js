@@ -11,7 +11,9 @@ const HEALTH = {
   "train/flat_groups": "share of flat groups",
 };
 
-const isHealth = (metric) => Object.hasOwn(HEALTH, metric);
+/** With several trained nodes, a node's path follows: "train/entropy/think". */
+const kindOf = (metric) => metric.split("/").slice(0, 2).join("/");
+const isHealth = (metric) => Object.hasOwn(HEALTH, kindOf(metric));
 const isOfOptimiser = (one) => !isHeadline(one) && !isHealth(one) && !one.startsWith(TIMING);
 const CURVE_GROUPS = [
   [null, (metric) => isHeadline(metric)],
@@ -21,7 +23,10 @@ const CURVE_GROUPS = [
 
 const plotGroup = (title, plots, kind = "") =>
   plots.some(Boolean) && [title && html("h3.plots-title", title), html(`div.plots${kind}`, plots)];
-const curveTitle = (metric) => field(HEALTH, metric) ?? words(metric.replace(/^train\//, ""));
+const curveTitle = (metric) =>
+  isHealth(metric)
+    ? [HEALTH[kindOf(metric)], ...metric.split("/").slice(2)].join(": ")
+    : words(metric.replace(/^train\//, ""));
 const curveNames = (lines) => unique(lines.flatMap(({ stage }) => keys(stage.curves)));
 const lineOf = (stage) => ({ colour: hue(2), stage });
 

@@ -41,10 +41,16 @@ InferenceStage::InferenceStage(
       gallery_.push_back(reference(element));
     }
   }
-  if (const Setting* tested = table.find("tested"); tested != nullptr && !tested->text().empty()) {
-    node_at(*tested).model->sampling(table.find("sampling"), false);
-    set_tested({tested->text()});
-  } else if (const Setting* sampling = table.find("sampling")) {
+  const Setting* given = table.find("tested");
+  if (given != nullptr && given->scalar != Value("")) {
+    std::set<std::string> paths;
+    for (const Setting& path : given->elements()) {
+      node_at(path).model->sampling(table.find("sampling"), false);
+      paths.insert(path.text());
+    }
+    set_tested(std::move(paths));
+  }
+  if (const Setting* sampling = table.find("sampling"); sampling != nullptr && tested().empty()) {
     sampling->fail("'sampling' changes the tested node, so the stage needs 'tested' too");
   }
 }
@@ -56,7 +62,7 @@ void InferenceStage::check(const GraphTypes& types) const {
 }
 
 std::vector<Phase> InferenceStage::phases() const {
-  return graph_phases(window_size(), tries(), table().text_or("tested", ""), false);
+  return graph_phases(window_size(), tries());
 }
 
 std::vector<Reference> InferenceStage::wanted() const {

@@ -300,7 +300,7 @@ class InferenceStage::Pass {
   const int64_t concurrency_ = stage_.concurrency();
   const bool decodes_ = std::ranges::any_of(stage_.models(), needs_pixels);
   const std::vector<Reference> wanted_ = stage_.wanted();
-  Scheduler scheduler_ = stage_.scheduler_for(session_, stage_.tested(), false);
+  Scheduler scheduler_ = stage_.scheduler_for(session_);
   Progress progress_{stage_.name(), "items", count_, 1};
   EarlyStop early_stop_{folder_.database(), stage_.name(), count_, context_.retry_failed};
 

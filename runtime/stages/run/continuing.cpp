@@ -1,6 +1,9 @@
 #include "stages/run/continuing.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <ranges>
 
 #include "base/console.hpp"
 #include "base/json.hpp"
@@ -66,7 +69,9 @@ void refuse_other_schedules(
             stage->steps(),
             *step + 1,
             stage->steps() - row.step,
-            stage->trained_model()->name,
+            fmt::join(
+                stage->trained_models() | std::views::transform(&ModelSpec::name),
+                "] and [models."),
             to_json(source)));
   }
 }

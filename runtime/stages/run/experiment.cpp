@@ -178,7 +178,7 @@ Experiment::Experiment(Setting config, const Catalog& catalog) {
   };
   if (settings.find("stages") != nullptr || has("data") || !has("models")) {
     errors.check({}, [&] {
-      stages = parse_stages(settings.at("stages"), {catalog, graphs, datasets}, errors);
+      stages = parse_stages(settings.at("stages"), {catalog, models, graphs, datasets}, errors);
     });
   }
   errors.throw_if_any();
@@ -246,9 +246,7 @@ std::vector<const Choice*> Experiment::choices() const {
     choices.push_back(&entry.choice);
   }
   for (const auto& stage : stages) {
-    if (const Choice* advantage = stage->advantage()) {
-      choices.push_back(advantage);
-    }
+    std::ranges::copy(stage->advantages(), std::back_inserter(choices));
   }
   return choices;
 }
@@ -282,9 +280,10 @@ void Experiment::set_defaults(const Record& defaults) {
     }
   }
   for (const auto& stage : stages) {
-    if (Choice* advantage = stage->advantage();
-        advantage != nullptr && !given(*advantage).is_null()) {
-      *advantage = changed(*advantage);
+    for (Choice* advantage : stage->advantages()) {
+      if (!given(*advantage).is_null()) {
+        *advantage = changed(*advantage);
+      }
     }
   }
 }

@@ -25,7 +25,7 @@ MemoryPlan::MemoryPlan(const Experiment& experiment) : experiment_(experiment) {
     trained.insert(&start.model());
   }
   for (const Stage* stage : experiment.with_validations()) {
-    trained.insert(stage->trained_model());
+    std::ranges::copy(stage->trained_models(), std::inserter(trained, trained.end()));
     const std::vector<const ModelSpec*> called = stage->models();
     for (Phase& phase : stage->phases()) {
       const ModelSpec* weights = &phase.model->weights();
@@ -39,12 +39,13 @@ MemoryPlan::MemoryPlan(const Experiment& experiment) : experiment_(experiment) {
   // The optimiser's state stays in memory while its model is validated.
   for (const auto& stage : experiment.stages) {
     const Validation* validation = validation_of(*stage);
-    const ModelSpec* model = stage->trained_model();
-    if (validation != nullptr && model->component().uses_device) {
-      const auto needs_in = [&](const Stage& one) -> Needs& {
-        return stages_[{&one, model->choice.device}].forecast.needs[model->name];
-      };
-      needs_in(validation->stage()).weights += needs_in(*stage).training_state;
+    for (const ModelSpec* model : stage->trained_models()) {
+      if (validation != nullptr && model->component().uses_device) {
+        const auto needs_in = [&](const Stage& one) -> Needs& {
+          return stages_[{&one, model->choice.device}].forecast.needs[model->name];
+        };
+        needs_in(validation->stage()).weights += needs_in(*stage).training_state;
+      }
     }
   }
 }

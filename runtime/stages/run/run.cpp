@@ -24,12 +24,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// By stage, the model whose weights its checkpoints hold.
+/// By stage, the model whose weights its checkpoints hold, or a list of several.
 Record trained_models(const Experiment& experiment) {
   Record trained;
   for (const auto& stage : experiment.stages) {
-    if (const ModelSpec* model = stage->trained_model()) {
-      trained.set(stage->name(), model->name);
+    List names;
+    std::ranges::transform(stage->trained_models(), std::back_inserter(names), &ModelSpec::name);
+    if (!names.empty()) {
+      trained.set(stage->name(), names.size() == 1 ? names.front() : names);
     }
   }
   return trained;
@@ -354,7 +356,7 @@ void Run::revise_items() {
     }
     revise_validation(stage, current);
     Revision revision(stage, folder_->database(), current);
-    const StageRow* user = stage.trained_model() != nullptr ? &begun_[i] : later_reader(i);
+    const StageRow* user = stage.trains() ? &begun_[i] : later_reader(i);
     if (user != nullptr && !revision.ids.empty()) {
       refuse(
           fmt::format(
@@ -368,7 +370,7 @@ void Run::revise_items() {
     revisions.emplace(i, std::move(revision));
   }
   for (const auto& [i, revision] : revisions) {
-    const bool has_items = experiment_.stages[i]->trained_model() == nullptr;
+    const bool has_items = !experiment_.stages[i]->trains();
     folder_->database().revise_reads(
         begun_[i].name, revision.restamped, revision.changed, has_items);
     if (has_items && !revision.changed.empty()) {
@@ -482,23 +484,29 @@ void Run::run_stage(size_t index, const Summarise& summarise) {
   });
   const auto earlier = std::span(experiment_.stages).first(index);
   const std::optional<Start> start = start_of(stage, earlier);
-  if (start) {
-    load_checkpoint(*start->stage, start->best);
+  const auto borrowed = start ? start->stage->trained_models() : std::vector<const ModelSpec*>();
+  for (const ModelSpec* model : borrowed) {
+    load_checkpoint(*start->stage, *model, start->best);
   }
   stage.run(
       context,
       index < begun_.size() ? begun_[index] : StageRow{stage.name(), stage.table().value()});
-  if (start && stage.trained_model() != start->stage->trained_model()) {
-    const auto latest = std::ranges::find(
-        earlier | std::views::reverse, start->stage->trained_model(), &Stage::trained_model);
-    load_checkpoint(**latest, false);
+  for (const ModelSpec* model : borrowed) {
+    const auto trains_it = [&](const Stage& one) {
+      return std::ranges::count(one.trained_models(), model) > 0;
+    };
+    if (!trains_it(stage)) {
+      const auto latest = std::ranges::find_if(
+          earlier | std::views::reverse, [&](const auto& one) { return trains_it(*one); });
+      load_checkpoint(**latest, *model, false);
+    }
   }
 }
 
 void Run::note_reads(const Stage& stage) {
   for (const auto& [dataset, weight] : stage.sources()) {
     dataset->on_fetch([this, &stage, dataset](const Item& item) {
-      if (!item.stamp.empty() || stage.trained_model() == nullptr) {
+      if (!item.stamp.empty() || !stage.trains()) {
         folder_->database().note_read(stage.name(), read_of(*dataset, item));
       }
     });
@@ -506,13 +514,13 @@ void Run::note_reads(const Stage& stage) {
 }
 
 /// Of a training stage that has ended.
-void Run::load_checkpoint(const Stage& stage, bool best) {
+void Run::load_checkpoint(const Stage& stage, const ModelSpec& model, bool best) {
   const std::vector<StageRow> stages = folder_->database().stages();
   StageRow row = *find_named(stages, stage.name());
   if (best) {
     row.step = find_checkpoint(folder_->database(), row, "best", stage.table().where);
   }
-  load_weights(session_, *stage.trained_model(), RunFolder::checkpoint(folder_->path(), row));
+  load_weights(session_, model, {folder_->path(), folder_->database(), row, model.name});
 }
 
 void Run::execute(const std::function<void()>& after_stage, const Summarise& summarise) {

@@ -59,7 +59,7 @@ class Run {
   void revise_validation(const Stage& stage, CurrentItems& current);
   void run_stage(size_t index, const Summarise& summarise);
   void note_reads(const Stage& stage);
-  void load_checkpoint(const Stage& stage, bool best);
+  void load_checkpoint(const Stage& stage, const ModelSpec& model, bool best);
   Record validate(const Stage& owner, int64_t step, const Summarise& summarise);
   [[noreturn]] void refuse(const std::string& change) const;
 

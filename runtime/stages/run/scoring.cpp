@@ -147,7 +147,7 @@ std::set<std::string> weights_trained_by(const Setting& stage, const Graphs& gra
   for (const Graph& graph : graphs) {
     if (train != nullptr && stage.text_or("graph", graph.name) == graph.name) {
       for_each_model_node(graph, [&](const Node& node, const std::string& path) {
-        if (path == train->text()) {
+        if (std::ranges::count(train->elements(), path, &Setting::text) > 0) {
           weights.insert(node.model->weights().name);
         }
       });

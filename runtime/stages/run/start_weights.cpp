@@ -1,6 +1,7 @@
 #include "stages/run/start_weights.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <redraft/cxx/suggest.hpp>
 
@@ -72,6 +73,21 @@ StageRow find_stage(const Database& run, const Address& address, const Setting& 
   return *stage;
 }
 
+/// The only model that the stage trained, or else the one with this name.
+std::string model_to_take(
+    const Database& run, const StageRow& stage, const std::string& name, const Setting& key) {
+  const std::vector<std::string> trained = models_trained_by(run, stage.name);
+  if (trained.size() > 1 && std::ranges::count(trained, name) == 0) {
+    key.fail(
+        fmt::format(
+            "the stage '{}' trained {}; give this model the name of the one that it is to start "
+            "from",
+            stage.name,
+            fmt::join(trained, " and ")));
+  }
+  return trained.size() > 1 ? name : trained.front();
+}
+
 }  // namespace
 
 StartWeights::StartWeights(ModelSpec& model) : model_(&model) {
@@ -79,7 +95,8 @@ StartWeights::StartWeights(ModelSpec& model) : model_(&model) {
   run_ = address.run;
   const Database run = RunFolder::read(run_);
   stage_ = find_stage(run, address, key());
-  const std::string theirs = run.fact("trained")[stage_.name].text();
+  const std::string theirs = model_to_take(run, stage_, model.name, key());
+  stored_.emplace(run_, run, stage_, theirs);
   if (const auto difference = difference_in_model(run, theirs, model.choice)) {
     key().fail(
         fmt::format(
@@ -121,7 +138,7 @@ void StartWeights::load(Session& session) const try {
             model_->name,
             run_.string()));
   }
-  load_weights(session, *model_, RunFolder::checkpoint(run_, stage_));
+  load_weights(session, *model_, stored_.value());
   if (current_digest() != digest_) {
     key().fail("that checkpoint changed while this run was starting; start it again");
   }
@@ -153,16 +170,16 @@ std::optional<Start> start_of(const Stage& stage, std::span<const std::unique_pt
             "the stage '{}' has no best checkpoint, since it has no 'validate.best'",
             start.stage->name()));
   }
-  const ModelSpec* trained = start.stage->trained_model();
+  const std::vector<const ModelSpec*> trained = start.stage->trained_models();
   const auto has_its_weights = [&](const ModelSpec* model) {
-    return &model->weights() == trained && !model->base_weights;
+    return std::ranges::count(trained, &model->weights()) > 0 && !model->base_weights;
   };
   if (std::ranges::none_of(stage.models(), has_its_weights)) {
     key->fail(
         fmt::format(
             "the stage '{}' trains '{}', which '{}' does not call",
             start.stage->name(),
-            trained->name,
+            trained.front()->name,
             stage.name()));
   }
   return start;

@@ -2,6 +2,7 @@
 // `from_stage`.
 #pragma once
 
+#include "stages/train/trained_weights.hpp"
 #include "stages/train/training.hpp"
 
 namespace redraft {
@@ -31,6 +32,7 @@ class StartWeights {
   const ModelSpec* model_;
   std::filesystem::path run_;
   StageRow stage_;  ///< With the step of the checkpoint.
+  std::optional<StoredPolicy> stored_;
   std::string digest_;
   Value frozen_digest_;  ///< Of what the other model loaded, if the run knows it.
 };

@@ -54,7 +54,11 @@ Record Run::validate(const Stage& owner, int64_t step, const Summarise& summaris
     note_reads(owner);
     session_.times.continue_from(training_times);
     const NodeTimes::Timer timer(
-        session_.times, "(validation)", owner.trained_model()->name, dataset.count(), began);
+        session_.times,
+        "(validation)",
+        owner.trained_models().front()->name,
+        dataset.count(),
+        began);
   });
 
   announce(validation.stage());

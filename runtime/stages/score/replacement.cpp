@@ -78,11 +78,11 @@ void add_replayed(
   }
 }
 
-bool makes_outputs(const Node& node, const std::string& tested) {
+bool makes_outputs(const Node& node, const std::set<std::string>& tested) {
   bool makes = false;
   for_each_model_within(node, node.name, [&](const Node& inner, const std::string& path) {
     const std::string& role = inner.model->component().role;
-    makes = makes || path == tested || role == "thinker" || role == "editor";
+    makes = makes || tested.contains(path) || role == "thinker" || role == "editor";
   });
   return makes;
 }
@@ -92,7 +92,7 @@ NodeIndexes nodes_left(
     const Graph& graph,
     const OutputLayout& layout,
     std::span<const Reference> wanted,
-    const std::string& tested) {
+    const std::set<std::string>& tested) {
   NodeIndexes stored;
   NodeIndexes upstream;
   for (const StoredPort& port : layout) {
@@ -151,7 +151,7 @@ CutGraph::CutGraph(
     const Graph& whole,
     const OutputLayout& layout,
     std::span<const Reference> wanted,
-    const std::string& tested)
+    const std::set<std::string>& tested)
     : graph_{whole.name, whole.where, whole.nodes} {
   graph_.reads = whole.reads;
   const NodeIndexes left = nodes_left(whole, layout, wanted, tested);

@@ -27,7 +27,7 @@ class CutGraph {
       const Graph& whole,
       const OutputLayout& layout,
       std::span<const Reference> wanted,
-      const std::string& tested);
+      const std::set<std::string>& tested);
   CutGraph(const CutGraph&) = delete;
   CutGraph& operator=(const CutGraph&) = delete;
   ~CutGraph() = default;

@@ -102,7 +102,9 @@ StoredOutputs::StoredOutputs(
             stage.name));
   }
   layout_ = std::move(layout);
-  replaced_ = cut_.emplace(graph, layout_, wanted, stage.text_or("tested", "")).replaced();
+  replaced_ =
+      cut_.emplace(graph, layout_, wanted, stage.find("tested") != nullptr ? tested_ : NodePaths())
+          .replaced();
   for (const StoredPort& port : layout_) {
     // A folder's node may stand for a whole graph, with the tested node inside.
     const std::string& node = graph.nodes[port.port.node].name;
@@ -242,7 +244,10 @@ void StoredOutputs::scan_batch(std::span<const Item> items, OutputScan& scan) co
     }
   }
   const Models none;
-  const Scheduler scheduler{.models = none, .tested = tested_, .stand_in = answer_all};
+  Scheduler scheduler{.models = none, .stand_in = answer_all};
+  for (const std::string& path : tested_) {
+    scheduler.tested.try_emplace(path);
+  }
   std::vector<LaneResult> results;
   const auto run = [&]() -> Task<> { results = co_await scheduler.run(graph(), lanes, {}); };
   boost::asio::io_context here;

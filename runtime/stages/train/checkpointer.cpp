@@ -18,9 +18,10 @@ bool SavingRules::counts(int64_t step) const {
   return every + validate_every == 0 || divides(every) || divides(validate_every);
 }
 
-Checkpointer::Checkpointer(RunFolder& folder, Policy& policy, StageRow state, SavingRules rules)
+Checkpointer::Checkpointer(
+    RunFolder& folder, std::span<Policy> policies, StageRow state, SavingRules rules)
     : folder_(folder),
-      policy_(policy),
+      policies_(policies),
       state_(std::move(state)),
       rules_(rules),
       notes_(folder.database(), state_.name),
@@ -31,7 +32,9 @@ Checkpointer::Checkpointer(RunFolder& folder, Policy& policy, StageRow state, Sa
     check_digests(latest);
     notes_.checkpoints.insert(state_.step);
     folder.keep_checkpoints(state_.name, notes_.checkpoints);  // A kill may have left others.
-    policy.load(latest);
+    for (size_t i = 0; i < policies.size(); ++i) {
+      policies[i].load(RunFolder::policy_in(latest, i, policies.size()));
+    }
   }
 }
 
@@ -66,8 +69,13 @@ void Checkpointer::commit(bool done) {
   state_.done = done;
   const bool saves = has_unsaved_steps();
   if (saves) {
-    folder_.save_checkpoint(
-        state_, [this](const std::filesystem::path& path) { policy_.save(path); });
+    folder_.save_checkpoint(state_, [this](const std::filesystem::path& path) {
+      for (size_t i = 0; i < policies_.size(); ++i) {
+        const std::filesystem::path own = RunFolder::policy_in(path, i, policies_.size());
+        std::filesystem::create_directory(own);
+        policies_[i].save(own);
+      }
+    });
   }
   notes_.checkpoints = steps_to_keep();
   folder_.commit(

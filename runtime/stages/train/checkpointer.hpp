@@ -21,8 +21,8 @@ struct SavingRules {
 
 class Checkpointer {
  public:
-  /// Loads the latest checkpoint, if the stage has one.
-  Checkpointer(RunFolder& folder, Policy& policy, StageRow state, SavingRules rules);
+  /// Loads the latest checkpoint, if the stage has one. Each holds all the policies.
+  Checkpointer(RunFolder& folder, std::span<Policy> policies, StageRow state, SavingRules rules);
 
   const StageRow& state() const { return state_; }
 
@@ -45,7 +45,7 @@ class Checkpointer {
   std::set<int64_t> steps_to_keep() const;
 
   RunFolder& folder_;
-  Policy& policy_;
+  std::span<Policy> policies_;
   StageRow state_;
   SavingRules rules_;
   TrainingNotes notes_;

@@ -63,7 +63,7 @@ struct Streak {
 
 void raise_warning(
     const std::string& stage,
-    const char* kind,
+    const std::string& kind,
     int64_t step,
     const std::string& message,
     TrainingNotes& notes) {
@@ -91,12 +91,14 @@ std::map<std::string, double> mean_scores(
 
 }  // namespace
 
-Replies::Replies(const std::vector<Group>& groups) : items(std::ssize(groups)) {
+Replies::Replies(const std::vector<Group>& groups) {
+  std::set<int64_t> positions;
+  std::ranges::transform(groups, std::inserter(positions, positions.end()), &Group::position);
+  items = std::ssize(positions);
   std::unordered_map<std::string_view, int64_t> counts;
   double surprise = 0;
   int64_t steps = 0;
-  for (const Episode& episode :
-       groups | std::views::transform(&Group::episodes) | std::views::join) {
+  for (const Episode& episode : episodes_of(groups)) {
     for (const Rollout& rollout : episode.rollouts) {
       const std::vector<double> logp = sampled_logp(rollout);
       surprise -= std::accumulate(logp.begin(), logp.end(), 0.0);
@@ -135,15 +137,20 @@ std::string describe_reply(const Record& output, const Rollout& rollout) {
 }
 
 void watch_for_collapse(
-    const std::string& stage, int64_t step, const Replies& replies, TrainingNotes& notes) {
-  const bool has_warned = !notes.warnings["collapse"].is_null();
-  std::optional<Streak> streak = Streak::from(notes.streak).with(replies);
+    const std::string& stage,
+    const std::string& node,
+    int64_t step,
+    const Replies& replies,
+    TrainingNotes& notes) {
+  const std::string kind = "collapse" + node;
+  const bool has_warned = !notes.warnings[kind].is_null();
+  std::optional<Streak> streak = Streak::from(notes.streaks["streak" + node]).with(replies);
   if (!streak && has_warned) {
-    notes.warnings.set("collapse", {});
-    console::info(fmt::format("{}: the replies of step {} differ again", stage, step));
+    notes.warnings.set(kind, {});
+    console::info(fmt::format("{}: the replies of step {} differ again", stage + node, step));
   }
   streak = streak ? streak : Streak().with(replies);
-  notes.streak = streak ? streak->to_value() : Value();
+  notes.streaks.set("streak" + node, streak ? streak->to_value() : Value());
   if (streak && !has_warned && streak->is_collapse(step)) {
     const std::string message = fmt::format(
         "the policy has collapsed: in steps {} to {}, {} of its {} rollouts on {} items gave "
@@ -155,7 +162,7 @@ void watch_for_collapse(
         streak->replies,
         streak->items,
         console::printable(streak->reply));
-    raise_warning(stage, "collapse", step, message, notes);
+    raise_warning(stage + node, kind, step, message, notes);
   }
 }
 

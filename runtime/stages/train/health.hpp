@@ -28,9 +28,14 @@ Record reply_ports(const Record& output);
 /// their reasons. Empty for one that cannot be compared, such as a flow policy's.
 std::string describe_reply(const Record& output, const Rollout& rollout);
 
-/// Warns while the policy gives one reply to item after item. `step` counts from 1.
+/// Warns while the policy gives one reply to item after item. `step` counts from 1. `node` is
+/// "/PATH", or empty when the stage trains no other.
 void watch_for_collapse(
-    const std::string& stage, int64_t step, const Replies& replies, TrainingNotes& notes);
+    const std::string& stage,
+    const std::string& node,
+    int64_t step,
+    const Replies& replies,
+    TrainingNotes& notes);
 
 /// Warns, once, when training has got better and validation clearly worse. After a validation.
 void watch_for_divergence(

@@ -10,7 +10,8 @@ namespace redraft {
 namespace {
 
 double mean_of(const std::vector<double>& numbers) {
-  return std::reduce(numbers.begin(), numbers.end()) / static_cast<double>(numbers.size());
+  return std::reduce(numbers.begin(), numbers.end()) /
+         std::max(static_cast<double>(numbers.size()), 1.0);
 }
 
 struct RankedGroup {
@@ -73,6 +74,13 @@ Record without_tensors(const Record& output) {
     return leaf.kind() == RD_TENSOR || leaf.kind() == RD_BYTES ? Value() : leaf;
   };
   return map_leaves(output, if_storable).record();
+}
+
+void attach_calls(Group& group, const Record& item, std::span<const LaneResult> lanes) {
+  group.item = item;
+  for (Episode& episode : group.episodes | std::views::take(most_kept_episodes)) {
+    std::ranges::transform(lanes[episode.lane].turns, std::back_inserter(episode.calls), to_row);
+  }
 }
 
 std::vector<GroupRow> keep_groups(

@@ -1,6 +1,7 @@
 // The few groups of an RL stage that are stored whole, for the report.
 #pragma once
 
+#include "graph/scheduler.hpp"
 #include "stages/train/rollouts.hpp"
 #include "store/run_folder.hpp"
 
@@ -14,6 +15,9 @@ bool keeps_groups(int64_t step, int64_t steps);
 
 /// Nor bytes, since the store would drop both anyway.
 Record without_tensors(const Record& output);
+
+/// Gives the group its item, and each episode the calls of its lane.
+void attach_calls(Group& group, const Record& item, std::span<const LaneResult> lanes);
 
 /// The groups with the highest and the lowest mean reward, and the one whose rewards lie furthest
 /// apart. Afterwards no group holds its item or its calls.

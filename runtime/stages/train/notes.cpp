@@ -29,7 +29,11 @@ TrainingNotes::TrainingNotes(const Database& database, const std::string& stage)
   for (const Value& warning : summary["warnings"].is_null() ? List() : summary["warnings"].list()) {
     warnings.set(warning["kind"].text(), warning);
   }
-  streak = stored["streak"];
+  for (const auto& [name, value] : stored.record()) {
+    if (name.starts_with("streak")) {
+      streaks.set(name, value);
+    }
+  }
   before_closing_ = stored["before_closing"];
 }
 
@@ -90,11 +94,11 @@ Record TrainingNotes::to_facts(const std::string& stage) const {
     std::ranges::sort(standing, {}, [](const Value& warning) { return warning["step"].integer(); });
     summary.set("warnings", std::move(standing));
   }
-  const Record fact{
-      {"summary", std::move(summary)},
-      {"checkpoints", steps},
-      {"streak", streak},
-      {"before_closing", before_closing_}};
+  Record fact{
+      {"summary", std::move(summary)}, {"checkpoints", steps}, {"before_closing", before_closing_}};
+  for (const auto& [name, streak] : streaks) {
+    fact.set(name, streak);
+  }
   return {{training_fact(stage), fact}};
 }
 

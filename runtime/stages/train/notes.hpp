@@ -30,7 +30,7 @@ struct TrainingNotes {
   bool stopped_early = false;
   std::set<int64_t> checkpoints;  ///< The steps whose checkpoints stay.
   Record warnings;                ///< By kind, {step, message}.
-  Value streak;                   ///< See health.hpp.
+  Record streaks;                 ///< One for each trained node: see health.hpp.
 
  private:
   Value before_closing_;

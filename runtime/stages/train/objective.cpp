@@ -106,7 +106,7 @@ ClippedObjective ClippedObjective::parse(const Setting& stage) {
 }
 
 LossTerms ClippedObjective::weigh(
-    double advantage, const EarlierLogp& earlier, const rd_steps& steps) const {
+    double advantage, const EarlierLogp& earlier, const rd_steps& steps, double scale) const {
   assert(earlier.sampled.size() == steps.count && earlier.own.size() == steps.count);
   const auto importance = [&](size_t i) {
     return importance_limit
@@ -127,12 +127,13 @@ LossTerms ClippedObjective::weigh(
         std::exp(kind == Kind::gspo ? mean_change : steps.logp[i] - earlier.own[i]);
     const double share = weight * (kind == Kind::gspo ? mean_importance : importance(i));
     const Gain gain = gain_of(*this, advantage, ratio, steps.logp[i]);
-    steps.logp_weight[i] = static_cast<float>(-share * gain.slope);
-    terms.loss -= share * gain.value;
+    const double gap = earlier.teacher.empty() ? 0 : steps.logp[i] - earlier.teacher[i];
+    steps.logp_weight[i] = static_cast<float>(scale * share * (teacher * gap - gain.slope));
+    terms.loss += share * (teacher * gap * gap / 2 - gain.value);
     terms.clipped += gain.is_clipped ? 1 : 0;
     terms.largest_gap = std::max(terms.largest_gap, std::abs(steps.logp[i] - earlier.sampled[i]));
     if (steps.kl != nullptr) {
-      steps.kl_weight[i] = static_cast<float>(weight * kl);
+      steps.kl_weight[i] = static_cast<float>(scale * weight * kl);
       terms.loss += weight * kl * steps.kl[i];
       terms.kl += steps.kl[i];
     }

@@ -48,9 +48,10 @@ LossTerms weigh_demonstration(const Reduction& reduction, const rd_steps& steps)
 struct EarlierLogp {
   std::span<const double> sampled;
   std::span<const double> own = sampled;  ///< By the trainer, whose rounding is not the sampler's.
+  std::span<const double> teacher;        ///< Empty without one.
 };
 
-/// For each step, the policy's loss times its importance weight, plus kl KL.
+/// For each step, the policy's loss and the teacher's times its importance weight, plus kl KL.
 struct ClippedObjective {
   enum class Kind {
     ppo,   ///< -min(ratio A, clip(ratio, 1 - clip_low, 1 + clip_high) A).
@@ -67,6 +68,11 @@ struct ClippedObjective {
   std::optional<double> importance_limit;
 
   double kl = 0;
+
+  /// The weight of half the squared gap to the teacher's log-probability. On the student's own
+  /// samples, its gradient is that of the KL from student to teacher at that step.
+  double teacher = 0;
+
   Reduction reduction;
 
   /// From a stage's `objective`, `clip`, `importance_limit` and `kl`.
@@ -75,7 +81,9 @@ struct ClippedObjective {
   /// Whether a ratio is to the trainer's own probability, and not to the sampler's.
   bool needs_own_logp() const { return kind == Kind::gspo || importance_limit; }
 
-  LossTerms weigh(double advantage, const EarlierLogp& earlier, const rd_steps& steps) const;
+  /// `scale` multiplies the steps' weights, and not the terms.
+  LossTerms weigh(
+      double advantage, const EarlierLogp& earlier, const rd_steps& steps, double scale = 1) const;
 };
 
 /// DAPO's soft penalty: 0 up to `limit - buffer` steps, falling to -1 at `limit`.

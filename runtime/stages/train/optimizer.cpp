@@ -36,6 +36,23 @@ double Optimizer::learning_rate(int64_t step, int64_t steps) const {
   return peak_.learning_rate * std::min(rise, fall);
 }
 
+bool Optimizer::operator==(const Optimizer& other) const {
+  const auto settings = [](const Optimizer& one) {
+    const rd_update& peak = one.peak_;
+    return std::tie(
+        peak.learning_rate,
+        peak.beta1,
+        peak.beta2,
+        peak.epsilon,
+        peak.weight_decay,
+        peak.max_gradient_norm,
+        one.warmup_,
+        one.decay_share_,
+        one.decay_to_);
+  };
+  return settings(*this) == settings(other);
+}
+
 rd_update Optimizer::update(int64_t step, int64_t steps, double gradient_scale) const {
   rd_update update = peak_;
   update.learning_rate = learning_rate(step, steps);

@@ -16,6 +16,8 @@ class Optimizer {
 
   rd_update update(int64_t step, int64_t steps, double gradient_scale) const;
 
+  bool operator==(const Optimizer& other) const;
+
  private:
   rd_update peak_{};
   int64_t warmup_;

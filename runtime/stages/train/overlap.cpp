@@ -83,8 +83,14 @@ std::vector<int64_t> positions_to_compare(
 /// By their positions, the validation items that are also trained on, each described with its twin.
 std::map<int64_t, std::string> find_overlap(const TrainingStage& stage, uint64_t seed) {
   const Validation& validation = *stage.validation();
-  const FieldPaths held_out_fields =
-      fields_seen_by(validation.stage().graph(), split_path(validation.trained_node()));
+  FieldPaths held_out_fields;
+  FieldPaths fields;
+  for (size_t i = 0; i < stage.trainees().nodes.size(); ++i) {
+    if (const std::string& path = validation.trained_nodes()[i]; !path.empty()) {
+      held_out_fields.merge(fields_seen_by(validation.stage().graph(), split_path(path)));
+      fields.merge(fields_seen_by(stage.graph(), split_path(stage.trainees().nodes[i].path())));
+    }
+  }
   std::unordered_multimap<std::string, std::pair<int64_t, std::string>> held_out;
   validation.stage().dataset().for_each([&](const Item& item) {
     if (std::string content = content_of(item, held_out_fields); !content.empty()) {
@@ -92,8 +98,6 @@ std::map<int64_t, std::string> find_overlap(const TrainingStage& stage, uint64_t
     }
   });
 
-  const FieldPaths fields =
-      fields_seen_by(stage.graph(), split_path(stage.table().at("train").text()));
   const std::set<DataOrder::Pick> to_be_met = stage.items_to_be_met(seed);
   std::map<int64_t, std::string> shared;
   for (size_t part = 0; part < stage.sources().size(); ++part) {

@@ -2,125 +2,116 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
 #include <redraft/cxx/random.hpp>
 
 namespace redraft {
 
 namespace {
 
-struct Example {
-  double advantage;
-  std::vector<double> sampled_logp;
-  LossTerms terms;
-};
+constexpr const char* own_rollout = "the policy cannot train on its own rollout";
 
-struct Batch {
-  std::vector<Request> requests;
-  std::vector<Example> examples;
-  double divisor = 0;
-  std::shared_ptr<const Record> latest_input;
+}  // namespace
 
-  void add(const Group& group, const Episode& episode, const ClippedObjective& objective) {
-    for (const Rollout& rollout : episode.rollouts) {
-      std::vector<double> logp = sampled_logp(rollout);
-      divisor += objective.reduction.divisor(logp.size());
-      if (episode.advantage == 0 && objective.kl == 0) {
-        continue;  // Its gradient is zero.
+Scores score_steps(
+    Policy& policy, std::span<const Request> requests, const Record& sampling, uint32_t flags) {
+  Scores scores{Logps(requests.size())};
+  scores.results =
+      policy.train(requests, sampling, flags, [&](size_t position, const rd_steps& steps) {
+        scores.logps[position].assign(steps.logp, steps.logp + steps.count);
+        std::fill_n(steps.logp_weight, steps.count, 0.0F);
+      });
+  return scores;
+}
+
+Rollouts::Rollouts(std::span<Group> groups, const std::function<bool(const Episode&)>& is_wanted) {
+  const Record* latest_input = nullptr;
+  for (Group& group : groups) {
+    std::map<const Record*, size_t> order;
+    std::multimap<size_t, std::pair<Episode*, size_t>> sorted;
+    for (Episode& episode : group.episodes) {
+      for (size_t i = 0; i < episode.rollouts.size() && episode.scored() && is_wanted(episode);
+           ++i) {
+        const size_t rank =
+            order.try_emplace(episode.rollouts[i].input.get(), order.size()).first->second;
+        sorted.emplace(rank, std::pair(&episode, i));
       }
-      const bool shares = std::exchange(latest_input, rollout.input) == rollout.input;
+    }
+    for (const auto& [episode, index] : sorted | std::views::values) {
+      const Rollout& rollout = episode->rollouts[index];
+      const bool shares = std::exchange(latest_input, rollout.input.get()) == rollout.input.get();
       const Value input = shares ? requests.back().input["input"] : *rollout.input;
       requests.push_back(
           {{{"input", input}, {"rollout", rollout.record}},
            group.id,
            rd::derive(group.position, requests.size()),
            shares ? requests.back().group : requests.size()});
-      examples.push_back({episode.advantage, std::move(logp)});
+      places.emplace_back(episode, index);
     }
   }
-};
-
-Batch batch_of(std::span<const Group> groups, const ClippedObjective& objective) {
-  Batch batch;
-  for (const Group& group : groups) {
-    for (const Episode& episode : group.episodes) {
-      if (episode.scored()) {
-        batch.add(group, episode, objective);
-      }
-    }
-  }
-  return batch;
 }
 
-/// `weigh` sees each example's place and its steps. The policy must report every sampled step.
-LossTerms train_on_batch(
-    Policy& policy,
-    Batch& batch,
-    const Record& sampling,
-    uint32_t flags,
-    const std::function<LossTerms(size_t, const rd_steps&)>& weigh) {
-  const Weigh weigh_whole = [&](size_t position, const rd_steps& steps) {
-    if (Example& example = batch.examples[position]; steps.count == example.sampled_logp.size()) {
-      example.terms = weigh(position, steps);
-    }
-  };
-  const std::vector<Result> results = policy.train(batch.requests, sampling, flags, weigh_whole);
-
-  LossTerms total;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Example& example = batch.examples[i];
-    if (!results[i].ok() || example.terms.steps != std::ssize(example.sampled_logp)) {
+void Rollouts::require_all(const Scores& scores, const std::string& what) const {
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Result& result = scores.results[i];
+    if (!result.ok() ||
+        scores.logps[i].size() != requests[i].input["rollout"]["logp"].list().size()) {
       const std::string reason =
-          results[i].ok() ? "it did not report each sampled step" : results[i].message;
-      throw rd::Error(
-          RD_FATAL,
-          fmt::format(
-              "the policy cannot train on its own rollout of item {}: {}",
-              batch.requests[i].id,
-              reason));
+          result.ok() ? "it did not report each sampled step" : result.message;
+      throw rd::Error(RD_FATAL, fmt::format("{} of item {}: {}", what, requests[i].id, reason));
     }
-    total += example.terms;
   }
-  return total;
 }
 
-}  // namespace
-
-OwnLogps score_rollouts(
-    Policy& policy,
-    const ClippedObjective& objective,
-    const Record& sampling,
-    std::span<const Group> groups) {
-  Batch batch = batch_of(groups, objective);
-  OwnLogps own(batch.examples.size());
-  train_on_batch(policy, batch, sampling, 0, [&](size_t position, const rd_steps& steps) {
-    own[position].assign(steps.logp, steps.logp + steps.count);
-    std::fill_n(steps.logp_weight, steps.count, 0.0F);
-    return LossTerms{.steps = static_cast<int64_t>(steps.count)};
-  });
-  return own;
+Minibatch::Minibatch(const ClippedObjective& objective, Record sampling, std::span<Group> groups)
+    : objective_(objective),
+      sampling_(std::move(sampling)),
+      rollouts_(groups, [&](const Episode& episode) {
+        return episode.advantage != 0 || objective.kl > 0 || objective.teacher > 0;
+      }) {
+  for (const Episode& episode : episodes_of(groups) | std::views::filter(&Episode::scored)) {
+    for (const Rollout& rollout : episode.rollouts) {
+      divisor_ += objective.reduction.divisor(rollout.record["logp"].list().size());
+    }
+  }
 }
 
-Gradient accumulate_gradient(
-    Policy& policy,
-    const ClippedObjective& objective,
-    const Record& sampling,
-    std::span<const Group> groups,
-    OwnLogps& before) {
-  Batch batch = batch_of(groups, objective);
-  const bool is_first = before.empty();
-  before.resize(batch.examples.size());
-  const auto weigh = [&](size_t position, const rd_steps& steps) {
-    const Example& example = batch.examples[position];
-    if (!objective.needs_own_logp()) {
-      return objective.weigh(example.advantage, {example.sampled_logp}, steps);
+void Minibatch::score(Policy& policy) {
+  if (objective_.needs_own_logp()) {
+    Scores scores = score_steps(policy, rollouts_.requests, sampling_);
+    rollouts_.require_all(scores, own_rollout);
+    before_ = std::move(scores.logps);
+  }
+}
+
+LossTerms Minibatch::accumulate(Policy& policy, double scale) {
+  Scores now{Logps(rollouts_.requests.size())};
+  std::vector<LossTerms> terms(now.logps.size());
+  const Weigh weigh = [&](size_t position, const rd_steps& steps) {
+    const auto [episode, index] = rollouts_.places[position];
+    const std::vector<double> sampled = sampled_logp(episode->rollouts[index]);
+    now.logps[position].assign(steps.logp, steps.logp + steps.count);
+    if (steps.count != sampled.size()) {
+      return;
     }
-    if (is_first) {
-      before[position].assign(steps.logp, steps.logp + steps.count);
+    EarlierLogp earlier{sampled};
+    if (objective_.needs_own_logp()) {
+      earlier.own = (before_.empty() ? now.logps : before_)[position];
     }
-    return objective.weigh(example.advantage, {example.sampled_logp, before[position]}, steps);
+    if (objective_.teacher > 0) {
+      earlier.teacher = episode->teacher_logps[index];
+    }
+    terms[position] = objective_.weigh(episode->advantage, earlier, steps, scale);
   };
-  const uint32_t flags = objective.kl > 0 ? RD_TRAIN_KL : 0;
-  return {train_on_batch(policy, batch, sampling, flags, weigh), batch.divisor};
+  now.results =
+      policy.train(rollouts_.requests, sampling_, objective_.kl > 0 ? RD_TRAIN_KL : 0, weigh);
+  rollouts_.require_all(now, own_rollout);
+  if (before_.empty()) {
+    before_ = std::move(now.logps);
+  }
+  LossTerms total;
+  std::ranges::for_each(terms, [&](const LossTerms& one) { total += one; });
+  return total;
 }
 
 }  // namespace redraft

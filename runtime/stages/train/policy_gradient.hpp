@@ -7,28 +7,51 @@
 
 namespace redraft {
 
-struct Gradient {
-  LossTerms terms;     ///< Has no steps when there was nothing to learn.
-  double divisor = 0;  ///< What the gradient and the loss are yet to be divided by.
+/// What a policy made of some requests.
+struct Scores {
+  Logps logps;
+  std::vector<Result> results;
 };
 
-/// For each rollout that is trained on, the log-probabilities that the trainer gave its steps.
-using OwnLogps = std::vector<std::vector<double>>;
-
 /// Under the present weights. It adds no gradient.
-OwnLogps score_rollouts(
-    Policy& policy,
-    const ClippedObjective& objective,
-    const Record& sampling,
-    std::span<const Group> groups);
+Scores score_steps(
+    Policy& policy, std::span<const Request> requests, const Record& sampling, uint32_t flags = 0);
 
-/// Adds the objective's gradient on `groups` to what the policy holds. `sampling` is what they were
-/// drawn under. If the objective needs `before` and that is empty, it gets the present ones.
-Gradient accumulate_gradient(
-    Policy& policy,
-    const ClippedObjective& objective,
-    const Record& sampling,
-    std::span<const Group> groups,
-    OwnLogps& before);
+/// The rollouts of some scored episodes, as a policy takes them. Those with one input are adjacent,
+/// and an episode's later turns follow each other, so that a policy can share what they share.
+struct Rollouts {
+  Rollouts(std::span<Group> groups, const std::function<bool(const Episode&)>& is_wanted);
+
+  /// Ends the run with `what` unless each sampled step has been scored.
+  void require_all(const Scores& scores, const std::string& what) const;
+
+  std::vector<Request> requests;
+  std::vector<std::pair<Episode*, size_t>> places;  ///< Each one's episode, and its index there.
+};
+
+/// One node's part in one update.
+class Minibatch {
+ public:
+  /// `sampling` is what the groups were drawn under.
+  Minibatch(const ClippedObjective& objective, Record sampling, std::span<Group> groups);
+
+  /// What its gradient and its loss are to be divided by.
+  double divisor() const { return divisor_; }
+
+  /// Notes the present log-probabilities as those before the update, if the objective needs them.
+  /// Without this call, those of the first `accumulate` are.
+  void score(Policy& policy);
+
+  /// Adds the objective's gradient, times `scale`, to what the policy holds. The terms have no
+  /// steps when there was nothing to learn.
+  LossTerms accumulate(Policy& policy, double scale);
+
+ private:
+  const ClippedObjective& objective_;
+  Record sampling_;
+  Rollouts rollouts_;
+  double divisor_ = 0;
+  Logps before_;
+};
 
 }  // namespace redraft

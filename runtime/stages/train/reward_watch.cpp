@@ -16,27 +16,28 @@ constexpr int64_t least_rollouts = 20;
 
 bool had_a_gradient(const Database& database, const std::string& stage) {
   return std::ranges::any_of(database.metrics(stage, 0), [](const MetricRow& row) {
-    return row.name == "train/flat_groups" && row.mean < 1;
+    return row.name.starts_with("train/flat_groups") && row.mean < 1;
   });
 }
 
 }  // namespace
 
-RewardWatch::RewardWatch(const Setting& stage, std::vector<std::string> rewards)
+RewardWatch::RewardWatch(const Setting& stage, std::vector<std::string> rewards, bool has_teacher)
     : stage_(stage.name),
       rewards_(std::move(rewards)),
-      max_failed_(stage.real_or("max_failed", 0.2, 0, 1)) {}
+      max_failed_(stage.real_or("max_failed", 0.2, 0, 1)),
+      has_teacher_(has_teacher) {}
 
-bool RewardWatch::count(const std::vector<Group>& groups) {
+bool RewardWatch::count(std::span<const Group* const> groups) {
   if (std::ssize(recent_) == watched_steps) {
     recent_.pop_front();
   }
-  Rollouts& rollouts = recent_.emplace_back();
+  Counts& rollouts = recent_.emplace_back();
   bool has_faults = false;
   bool has_readable = false;
-  for (const Group& group : groups) {
-    const bool counts = std::ranges::any_of(group.episodes, &Episode::scored);
-    for (const Episode& episode : group.episodes) {
+  for (const Group* group : groups) {
+    const bool counts = std::ranges::any_of(group->episodes, &Episode::scored);
+    for (const Episode& episode : group->episodes) {
       rollouts.all += counts ? 1 : 0;
       if (episode.scored()) {
         has_readable = has_readable || !episode.bad_reply;
@@ -52,13 +53,17 @@ bool RewardWatch::count(const std::vector<Group>& groups) {
   return has_readable || !has_faults;
 }
 
-bool RewardWatch::add(int64_t step, const std::vector<Group>& groups) {
+bool RewardWatch::add(int64_t step, std::span<const Group* const> groups) {
   const bool rewards_count = count(groups);
   groups_in_step_ = std::ssize(groups);
   const bool all_flat = std::ranges::all_of(groups, &Group::is_flat);
   has_learned_ = has_learned_ || !all_flat;
 
   const bool is_flat = all_flat && rewards_count;
+  if (has_teacher_) {
+    has_learned_ = true;
+    return is_flat;
+  }
   flat_steps_ = is_flat ? flat_steps_ + 1 : 0;
   if (is_flat && !std::exchange(told_of_flat_step_, true)) {
     console::warn(
@@ -76,9 +81,9 @@ bool RewardWatch::add(int64_t step, const std::vector<Group>& groups) {
   return is_flat;
 }
 
-RewardWatch::Rollouts RewardWatch::recent() const {
-  Rollouts sum;
-  for (const Rollouts& step : recent_) {
+RewardWatch::Counts RewardWatch::recent() const {
+  Counts sum;
+  for (const Counts& step : recent_) {
     sum.all += step.all;
     sum.failed += step.failed;
   }

@@ -9,31 +9,33 @@ namespace redraft {
 
 class RewardWatch {
  public:
-  RewardWatch(const Setting& stage, std::vector<std::string> rewards);
+  /// With a teacher, a stage learns from flat groups too.
+  RewardWatch(const Setting& stage, std::vector<std::string> rewards, bool has_teacher);
 
   /// Takes in all the groups that a step sampled. Returns whether its rewards taught nothing.
-  bool add(int64_t step, const std::vector<Group>& groups);
+  bool add(int64_t step, std::span<const Group* const> groups);
 
   /// After `add`. Throws RD_FATAL with the cause. `database` has the steps of earlier processes.
   void check(int64_t step, bool is_last, const Database& database);
 
  private:
   /// Of the groups in which some rollout was scored. The others add nothing to a gradient.
-  struct Rollouts {
+  struct Counts {
     int64_t all = 0;
     int64_t failed = 0;
   };
 
   /// Adds a step's rollouts. False when every readable reply has failed, which is then the fault.
-  bool count(const std::vector<Group>& groups);
+  bool count(std::span<const Group* const> groups);
 
-  Rollouts recent() const;
+  Counts recent() const;
   std::string why_flat() const;
 
   std::string stage_;
   std::vector<std::string> rewards_;
   double max_failed_;
-  std::deque<Rollouts> recent_;  // By step.
+  bool has_teacher_;
+  std::deque<Counts> recent_;  // By step.
   FailurePtr last_fault_;
   FailurePtr last_bad_reply_;
   std::vector<double> last_rewards_;

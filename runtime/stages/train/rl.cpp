@@ -5,7 +5,7 @@
 
 #include <redraft/cxx/random.hpp>
 
-#include "stages/metric.hpp"
+#include "graph/scale.hpp"
 #include "stages/train/kept_groups.hpp"
 #include "stages/train/policy_gradient.hpp"
 
@@ -13,25 +13,45 @@ namespace redraft {
 
 namespace {
 
-double share(int64_t part, int64_t whole) {
-  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+/// The places in the stage's order of the items that have a group which is not flat.
+std::set<int64_t> informative_items(const std::vector<std::vector<Group>>& by_learner) {
+  std::set<int64_t> positions;
+  for (const Group& group : by_learner | std::views::join) {
+    if (!group.is_flat()) {
+      positions.insert(group.position);
+    }
+  }
+  return positions;
 }
 
-/// All the calls of a rollout share its rewards.
-void require_one_outcome(const Graph& whole, const Setting& train) {
-  const Graph* graph = &whole;
-  for (const std::string& name : split_path(train.text())) {
-    const Node& node = *find_named(graph->nodes, name);
-    if (node.gives_lists()) {
-      train.fail(
-          fmt::format(
-              "'train' cannot name a node under 'each', or under 'samples' without 'select', as "
-              "'{}' is: one bad reply would lower the reward of the whole list",
-              name));
-    }
-    graph = node.graph;
+/// Leaves the groups that are not flat, of the first `count` items that have one.
+void keep_informative(std::vector<std::vector<Group>>& by_learner, int64_t count) {
+  const std::set<int64_t> items = informative_items(by_learner);
+  const auto surplus = std::ranges::next(items.begin(), count, items.end());
+  for (std::vector<Group>& groups : by_learner) {
+    std::erase_if(groups, [&](const Group& group) {
+      return group.is_flat() || (surplus != items.end() && group.position >= *surplus);
+    });
   }
 }
+
+/// One node's updates in a step, and what they came to.
+struct Lesson {
+  const Learner* learner;
+  std::vector<Minibatch> minibatches;
+  LossTerms total;
+  double divisor = 0;
+  double largest_norm = 0;
+
+  void report(TrainingStep& step) const {
+    if (total.steps > 0) {
+      learner->note(step, "loss", total.loss / divisor);
+      learner->note(step, "gradient_norm", largest_norm);
+      learner->note(step, "clipped", share(total.clipped, total.steps));
+      learner->note(step, "kl", total.kl * share(1, total.steps));
+    }
+  }
+};
 
 }  // namespace
 
@@ -39,69 +59,88 @@ RlStage::RlStage(const Setting& table, const StageScope& scope)
     : TrainingStage(
           table,
           scope,
-          {"group",
-           "rewards",
+          {"group", "dynamic_sampling", "updates", "passes", "lowest", "max_failed", "nodes"},
+          {"rewards",
            "advantage",
+           "credit",
+           "teacher",
            "objective",
            "clip",
            "importance_limit",
            "kl",
-           "dynamic_sampling",
            "overlong",
-           "updates",
-           "passes",
-           "sampling",
-           "lowest",
-           "max_failed"}),
-      advantage_(table, scope.catalog),
-      reward_names_(names_of(table.at("rewards").entries())),
-      watch_(table, reward_names_),
-      group_(table.integer_or("group", 8, 2, 100'000)),
+           "sampling"}),
+      group_(table.integer_or("group", 8, 1, 100'000)),
       updates_(table.integer_or("updates", 1, 1, batch())),
       passes_(table.integer_or("passes", 1)) {
-  const GraphScales scales(graph());
-  for (const Setting& reward : table.at("rewards").entries()) {
-    scales_.set(reward.name, scales.of(rewards_.emplace_back(reference(reward))));
-  }
-  objective_ = ClippedObjective::parse(table);
   if (const Setting* dynamic = table.find("dynamic_sampling")) {
     dynamic->allow_only("'dynamic_sampling'", {"max_rounds"});
     sampling_rounds_ = dynamic->integer_or("max_rounds", 4);
   }
-  if (const Setting* overlong = table.find("overlong")) {
-    overlong_ = parse_overlong(*overlong);
-  }
-  check_lowest(reward_names_);
-  for (size_t i = 0; i < rewards_.size(); ++i) {
-    add_scored(rewards_[i], lowest(reward_names_[i], {}));
-  }
-  require_one_outcome(graph(), train_key());
+  read_rewards();
+  RlStage::check(GraphTypes(graph(), {.open = true}));
   refuse_shared_weights();
-  RlStage::sampling();
+  const DependenceWalk dependence(graph());
+  for (const TrainedNode& node : trainees().nodes) {
+    learners_.emplace_back(node, trainees(), rewards_, graph(), dependence, scope);
+  }
+  check_learners();
+  const auto has_teacher = [](const Learner& learner) { return learner.teacher.has_value(); };
+  watch_.emplace(table, names_of(rewards_), std::ranges::any_of(learners_, has_teacher));
 }
 
-RlStage::Overlong RlStage::parse_overlong(const Setting& table) const {
-  table.allow_only("'overlong'", {"limit", "buffer", "weight", "reward"});
-  const int64_t limit = table.at("limit").integer();
-  Overlong overlong{limit, table.at("buffer").integer(0, limit), table.real_or("weight", 1), 0};
-  if (reward_names_.size() > 1 || table.find("reward") != nullptr) {
-    const std::string& reward = table.at("reward").choice("reward", reward_names_);
-    overlong.reward = std::ranges::find(reward_names_, reward) - reward_names_.begin();
+void RlStage::read_rewards() {
+  const GraphScales scales(graph());
+  for (const TrainedNode& node : trainees().nodes) {
+    const Setting own = node.table.table_or_empty("rewards");
+    for (const Setting& given : own.entries()) {
+      const Reference port = reference(given);
+      if (const NamedReward* known = find_named(rewards_, given.name); known == nullptr) {
+        scales_.set(given.name, scales.of(port));
+        rewards_.push_back({given.name, port, lowest(given.name, scales_[given.name])});
+        add_scored(port, lowest(given.name, {}));
+      } else if (known->port.text != port.text) {
+        given.fail(
+            fmt::format(
+                "another node's reward '{}' is {}; a name is one curve, so give this one another",
+                given.name,
+                known->port.text));
+      }
+    }
   }
-  return overlong;
+  check_lowest(names_of(rewards_));
+}
+
+void RlStage::check_learners() const {
+  for (const Learner& learner : learners_) {
+    if (group_ == 1 && learner.advantage && !learner.credit().has_siblings()) {
+      table().at("group").fail_expecting(
+          fmt::format(
+              "at least 2, or '{}' has nothing to be compared with", learner.node().path()));
+    }
+    if (learner.teacher && sampling_rounds_ > 0) {
+      table().at("dynamic_sampling").fail("a teacher teaches in flat groups too; leave this out");
+    }
+  }
+  const Setting* credit = table().find("credit");
+  const auto loops = [](const Learner& learner) { return learner.credit().is_in_a_loop(); };
+  if (credit != nullptr && credit->text() == "turn" && std::ranges::none_of(learners_, loops)) {
+    credit->fail(R"(credit = "turn" is for a node within 'repeat', and the stage trains none)");
+  }
 }
 
 /// A judge that learned along with the policy would stop being a judge.
 void RlStage::refuse_shared_weights() const {
-  const ModelSpec& weights = trained().model->weights();
+  const std::vector<const ModelSpec*> trained = trained_models();
   for_each_model_node(graph(), [&](const Node& node, const std::string& path) {
-    if (path != train_key().text() && &node.model->weights() == &weights &&
-        !node.model->base_weights) {
+    const ModelSpec& weights = node.model->weights();
+    if (std::ranges::count(trainees().nodes, path, &TrainedNode::path) == 0 &&
+        std::ranges::count(trained, &weights) > 0 && !node.model->base_weights) {
       throw UsageError(
           node.where,
           fmt::format(
               R"(the node '{0}' uses the weights of '{1}', which the stage '{2}' trains; give it )"
-              R"(a model with backend = "{1}.base", their frozen start)",
+              R"(a model with backend = "{1}.base", their frozen start, or add it to 'train')",
               path,
               weights.name,
               name()));
@@ -109,22 +148,65 @@ void RlStage::refuse_shared_weights() const {
   });
 }
 
+/// A reward may be a list that `samples` or `each` gave, with a score for each of them.
 void RlStage::check(const GraphTypes& types) const {
-  for (size_t i = 0; i < rewards_.size(); ++i) {
-    types.expect(rewards_[i], Type("number"), "the reward '" + reward_names_[i] + "'");
+  const DependenceWalk dependence(graph());
+  for (const NamedReward& reward : rewards_) {
+    Type wanted("number");
+    for (size_t levels = dependence.of(reward.port).axes.size(); levels > 0; --levels) {
+      wanted = wanted.list_of();
+    }
+    types.expect(reward.port, wanted, "the reward '" + reward.name + "'");
   }
 }
 
 std::string RlStage::describe() const {
-  return describe_training(
-      fmt::format(
-          " x {}, {} on {}", group_, advantage_.choice().use(), fmt::join(reward_names_, ", ")));
+  const auto methods = learners_ | std::views::transform(&Learner::describe);
+  return describe_training(fmt::format(" x {}, {}", group_, fmt::join(methods, "; ")));
+}
+
+std::vector<const ModelSpec*> RlStage::models() const {
+  std::vector<const ModelSpec*> models = Stage::models();
+  for (const Learner& learner : learners_) {
+    if (learner.teacher) {
+      models.push_back(&learner.teacher->model());
+    }
+  }
+  return models;
 }
 
 std::vector<const Choice*> RlStage::components() const {
   std::vector<const Choice*> components = Stage::components();
-  components.push_back(&advantage_.choice());
+  for (const Learner& learner : learners_) {
+    if (learner.advantage) {
+      components.push_back(&learner.advantage->choice());
+    }
+  }
   return components;
+}
+
+std::vector<Choice*> RlStage::advantages() {
+  std::vector<Choice*> choices;
+  for (Learner& learner : learners_) {
+    if (learner.advantage) {
+      choices.push_back(&learner.advantage->choice());
+    }
+  }
+  return choices;
+}
+
+bool RlStage::needs_reference(size_t weights) const {
+  return std::ranges::any_of(learners_, [&](const Learner& learner) {
+    return learner.node().weights == weights && learner.objective().kl > 0;
+  });
+}
+
+std::map<std::string, Testing> RlStage::testing() const {
+  std::map<std::string, Testing> nodes;
+  for (const TrainedNode& node : trainees().nodes) {
+    nodes[node.path()] = {node.table.find("sampling"), true};
+  }
+  return nodes;
 }
 
 /// A step is cut only where a remote model leaves time to fill, and never into batches so small
@@ -142,50 +224,32 @@ int64_t RlStage::window_size(int ranks) const {
 }
 
 std::vector<Phase> RlStage::phases() const {
-  const int64_t groups_in_update = (batch() + updates_ - 1) / updates_;
-  return with_update(
-      graph_phases(window_size(1), group_, train_key().text(), true), groups_in_update, group_);
+  std::vector<Phase> phases = graph_phases(window_size(1), group_);
+  for (const Learner& learner : learners_) {
+    if (learner.teacher && learner.teacher->model().component().uses_device) {
+      const Workload scoring{.items = batch() * group_, .groups = batch()};
+      phases.push_back({&learner.teacher->model(), "(teacher)", scoring, learner.sampling()});
+    }
+  }
+  const int64_t items_in_update = (batch() + updates_ - 1) / updates_;
+  for (size_t node = 0; node < learners_.size(); ++node) {
+    const std::string& path = learners_[node].node().path();
+    Workload turns{.items = 0, .groups = 0};
+    for (const Phase& phase : phases_of(graph(), items_in_update * group_, items_in_update)) {
+      turns.items += phase.path == path ? phase.workload.items : 0;
+      turns.groups += phase.path == path ? phase.workload.groups : 0;
+    }
+    add_update(phases, node, turns);
+  }
+  return phases;
 }
 
 void RlStage::load(Session& session) {
   Stage::load(session);
-  advantage_.load(session.threads);
-}
-
-Record RlStage::sampling() const {
-  return trained().model->sampling(table().find("sampling"), true);
-}
-
-std::vector<double> RlStage::scores_of_bad_replies(const std::vector<LaneResult>& results) const {
-  std::vector<double> scores;
-  for (size_t i = 0; i < rewards_.size(); ++i) {
-    const std::string& name = reward_names_[i];
-    scores.push_back(score_of_bad_reply(lowest(name, scales_[name]), sound_values(results, i)));
-  }
-  return scores;
-}
-
-/// An episode has all of its rewards or none: a missing one counted as 0 would be a hidden penalty.
-void RlStage::score(
-    Episode& episode, const LaneResult& result, const std::vector<double>& if_bad_reply) const {
-  episode.bad_reply = result.bad_reply;
-  for (size_t i = 0; i < rewards_.size(); ++i) {
-    const auto& [value, failure] = result.readings[i];
-    const FailurePtr missing = failure ? failure : check_score(rewards_[i], value);
-    if (missing && !missing->tested) {
-      episode.fault = std::make_shared<Failure>(
-          missing->status,
-          missing->node,
-          fmt::format("no reward '{}': {}", reward_names_[i], missing->message));
-      episode.rewards.clear();
-      return;
+  for (Learner& learner : learners_) {
+    if (learner.advantage) {
+      learner.advantage->load(session.threads);
     }
-    episode.rewards.push_back(missing ? if_bad_reply[i] : value.number());
-  }
-  if (overlong_) {
-    episode.penalty =
-        overlong_->weight * overlong_penalty(episode.steps(), overlong_->limit, overlong_->buffer);
-    episode.rewards[overlong_->reward] += episode.penalty;
   }
 }
 
@@ -199,10 +263,12 @@ std::vector<LaneResult> RlStage::run_windows(
   if (size < items.size() && context.is_short_of_memory()) {
     scheduler.roots_in_window = std::exchange(size, items.size()) * group_;
   }
+  std::vector<Reference> ports;
+  std::ranges::transform(rewards_, std::back_inserter(ports), &NamedReward::port);
   std::vector<LaneResult> results(items.size() * group_);
   const auto run_window = [&](size_t first, size_t count) -> Task<> {
     std::vector<LaneResult> own = co_await run_items(
-        scheduler, items.subspan(first, count), seeds.subspan(first, count), group_, rewards_);
+        scheduler, items.subspan(first, count), seeds.subspan(first, count), group_, ports);
     std::ranges::move(own, &results[first * group_]);
   };
   std::vector<Task<>> windows;
@@ -213,148 +279,174 @@ std::vector<LaneResult> RlStage::run_windows(
   return results;
 }
 
-std::vector<Group> RlStage::sample_groups(TrainingStep& step) const {
+/// A lane's figure is the mean of its samples, after its last round.
+void RlStage::count_rewards(
+    TrainingStep& step,
+    const Tries& tries,
+    const std::vector<double>& if_bad_reply,
+    Experience& experience) const {
+  for (int64_t index = 0; index < group_; ++index) {
+    const LaneResult& lane = tries.lanes[index];
+    FailurePtr fault = rewards_.empty() ? lane.fault : nullptr;
+    std::vector<double> scores;
+    for (size_t i = 0; i < rewards_.size() && !fault; ++i) {
+      const auto [value, failure] = mean_score(rewards_[i].port, lane.readings[i], if_bad_reply[i]);
+      fault = failure ? missing_reward(rewards_[i].name, *failure) : nullptr;
+      scores.push_back(failure ? 0 : value.number());
+    }
+    if (fault) {
+      step.note_failure(tries.position * group_ + index, tries.id, *fault);
+    }
+    for (size_t i = 0; i < rewards_.size(); ++i) {
+      MetricRow& total = experience.totals[i];
+      total.mean += fault ? 0 : scores[i];
+      ++(fault ? total.failed : total.n);
+    }
+  }
+}
+
+void RlStage::sample(TrainingStep& step, Experience& experience) const {
   const int64_t first = step.order.drawn();
   const std::vector<Item> items = draw(step.order, batch());
   const bool may_be_kept = keeps_groups(step.index, steps());
-  std::vector<Group> groups;
   std::vector<Seed> seeds;
-  for (const Item& item : items) {
-    const int64_t position = first + std::ssize(groups);
-    groups.push_back(
-        {item.id, position, std::vector<Episode>(group_), may_be_kept ? item.fields : Record()});
+  for (int64_t position = first; position < first + batch(); ++position) {
     seeds.push_back(Seed{seed(step.context.session)}.derive(step.index).derive(position));
   }
 
-  const auto is_kept = [&](size_t root) {
-    return may_be_kept && root % group_ < most_kept_episodes;
-  };
-  Scheduler scheduler = scheduler_for(step.context.session, {train_key().text()}, true);
+  Scheduler scheduler = scheduler_for(step.context.session);
   scheduler.keep = [&](const Lane& lane, const Result& result) {
-    return is_kept(lane.root) ? without_tensors(result.output) : reply_ports(result.output);
+    const bool is_kept = may_be_kept && lane.root % group_ < most_kept_episodes;
+    return is_kept ? without_tensors(result.output) : reply_ports(result.output);
   };
-  std::vector<LaneResult> results = run_windows(step.context, scheduler, items, seeds);
+  for (const Learner& learner : learners_) {
+    learner.credit().prepare(scheduler);
+  }
+  std::vector<LaneResult> lanes = run_windows(step.context, scheduler, items, seeds);
 
-  const std::vector<double> if_bad_reply = scores_of_bad_replies(results);
-  for (size_t root = 0; root < results.size(); ++root) {
-    Episode& episode = groups[root / group_].episodes[root % group_];
-    for (Turn& turn : results[root].turns) {
-      if (turn.node == train_key().text() && !turn.rollouts.empty()) {
-        if (episode.rollouts.empty()) {
-          episode.reply = describe_reply(turn.result.output, turn.rollouts.front());
+  std::vector<double> if_bad_reply;
+  for (const NamedReward& reward : rewards_) {
+    if_bad_reply.push_back(score_of_bad_reply(reward.lowest, {}));
+  }
+  for (const Learner& learner : learners_) {
+    learner.lower_to_worst(lanes, if_bad_reply);
+  }
+  for (int64_t i = 0; i < batch(); ++i) {
+    const Tries tries{items[i].id, first + i, std::span(lanes).subspan(i * group_, group_)};
+    count_rewards(step, tries, if_bad_reply, experience);
+    for (size_t learner = 0; learner < learners_.size(); ++learner) {
+      for (Group& group : learners_[learner].groups_of(tries, if_bad_reply)) {
+        if (may_be_kept && learner == 0) {
+          attach_calls(group, items[i].fields, tries.lanes);
         }
-        std::ranges::move(turn.rollouts, std::back_inserter(episode.rollouts));
-      }
-      if (is_kept(root)) {
-        episode.calls.push_back(to_row(std::move(turn)));
+        experience.groups[learner].push_back(std::move(group));
       }
     }
-    score(episode, results[root], if_bad_reply);
-    if (episode.fault) {
-      const int64_t position = first * group_ + static_cast<int64_t>(root);
-      step.note_failure(position, items[root / group_].id, *episode.fault);
-    }
   }
-  return groups;
-}
-
-void RlStage::report_rewards(TrainingStep& step, const std::vector<Group>& groups) {
-  std::vector<double> sums(rewards_.size());
-  int64_t scored = 0;
-  int64_t bad_replies = 0;
-  int64_t length = 0;
-  double penalties = 0;
-  for (const Group& group : groups) {
-    for (const Episode& episode : group.episodes) {
-      std::ranges::transform(episode.rewards, sums, sums.begin(), std::plus());
-      scored += episode.scored() ? 1 : 0;
-      bad_replies += episode.bad_reply ? 1 : 0;
-      length += episode.steps();
-      penalties += episode.penalty;
-    }
-  }
-  if (overlong_) {
-    sums[overlong_->reward] -= penalties;
-    step.note("overlong_penalty", penalties * share(1, scored));
-  }
-  const int64_t episodes = std::ssize(groups) * group_;
-  for (size_t i = 0; i < sums.size(); ++i) {
-    const double mean = sums[i] * share(1, scored);
-    step.scores.push_back({step.index, reward_names_[i], mean, scored, episodes - scored});
-  }
-  const int64_t flat = std::ranges::count_if(groups, &Group::is_flat);
-  step.note("flat_groups", share(flat, std::ssize(groups)));
-  step.note("bad_replies", share(bad_replies, episodes));
-  step.note("length", share(length, episodes));
-  const Replies& replies = step.replies.emplace(groups);
-  step.note("longest", static_cast<double>(replies.longest));
-  if (replies.entropy) {
-    step.note("entropy", *replies.entropy);
-  }
-  if (replies.count > 0) {
-    step.note("commonest_reply", share(replies.commonest_count, replies.count));
-  }
-  step.note("flat_steps", watch_.add(step.index, groups) ? 1 : 0);
 }
 
 void RlStage::review(const TrainingStep& step) {
-  watch_.check(step.index, step.index + 1 >= steps(), step.context.folder.database());
+  watch_->check(step.index, step.index + 1 >= steps(), step.context.folder.database());
 }
 
-void RlStage::learn(TrainingStep& step, const std::vector<Group>& groups) const {
-  const int64_t count = std::ssize(groups);
-  LossTerms total;
-  double divisor = 0;
-  double largest_norm = 0;
-  const auto minibatch = [&](int64_t part) {
-    return std::span(
-        groups.begin() + part * count / updates_, groups.begin() + (part + 1) * count / updates_);
-  };
-  // The first minibatch is scored by its own update, before the weights have changed.
-  std::vector<OwnLogps> before(updates_);
-  for (int64_t part = 1; part < updates_ && objective_.needs_own_logp(); ++part) {
-    before[part] = score_rollouts(step.policy, objective_, sampling(), minibatch(part));
-  }
-  for (int64_t turn = 0; turn < passes_ * updates_; ++turn) {
-    const int64_t part = turn % updates_;
-    const Gradient gradient =
-        accumulate_gradient(step.policy, objective_, sampling(), minibatch(part), before[part]);
-    divisor += gradient.divisor;
-    if (gradient.terms.steps == 0) {
+/// The nodes that share the weights add their gradients, each over its own divisor.
+void RlStage::learn(TrainingStep& step, size_t weights, Experience& experience) const {
+  Policy& policy = step.policies[weights];
+  std::vector<Lesson> lessons;
+  for (size_t node = 0; node < learners_.size(); ++node) {
+    const Learner& learner = learners_[node];
+    if (learner.node().weights != weights) {
       continue;
     }
-    if (!step.changed_weights) {
-      step.note("logp_gap", gradient.terms.largest_gap);  // Before any update it should be about 0.
+    std::vector<Minibatch>& minibatches = lessons.emplace_back(&learner).minibatches;
+    std::vector<Group>& groups = experience.groups[node];
+    const auto end_of = [&](int64_t parts) {
+      return groups.begin() + parts * std::ssize(groups) / updates_;
+    };
+    for (int64_t part = 0; part < updates_; ++part) {
+      minibatches.emplace_back(
+          learner.objective(), learner.sampling(), std::span(end_of(part), end_of(part + 1)));
+      if (part > 0) {  // The first is scored by its own update, before the weights have changed.
+        minibatches.back().score(policy);
+      }
     }
-    total += gradient.terms;
-    largest_norm = std::max(update(step, gradient.divisor), largest_norm);
   }
-  if (total.steps > 0) {
-    step.note("loss", total.loss / divisor);
-    step.note("gradient_norm", largest_norm);
-    step.note("clipped", share(total.clipped, total.steps));
-    step.note("kl", total.kl * share(1, total.steps));
+
+  bool is_unchanged = true;
+  for (int64_t turn = 0; turn < passes_ * updates_; ++turn) {
+    double divisor = 0;
+    bool has_gradient = false;
+    for (Lesson& lesson : lessons) {
+      Minibatch& minibatch = lesson.minibatches[turn % updates_];
+      if (minibatch.divisor() == 0) {
+        continue;
+      }
+      divisor = divisor > 0 ? divisor : minibatch.divisor();
+      const LossTerms terms = minibatch.accumulate(policy, divisor / minibatch.divisor());
+      if (terms.steps > 0 && is_unchanged) {
+        lesson.learner->note(step, "logp_gap", terms.largest_gap);  // It should be about 0.
+      }
+      has_gradient = has_gradient || terms.steps > 0;
+      lesson.total += terms;
+      lesson.divisor += minibatch.divisor();
+    }
+    if (has_gradient) {
+      const double norm = update(step, weights, divisor);
+      for (Lesson& lesson : lessons) {
+        lesson.largest_norm = std::max(norm, lesson.largest_norm);
+      }
+      is_unchanged = false;
+    }
+  }
+  for (const Lesson& lesson : lessons) {
+    lesson.report(step);
   }
 }
 
 void RlStage::take_step(TrainingStep& step) {
-  std::vector<Group> groups = sample_groups(step);
-  const auto informative = [&] {
-    return std::ranges::count_if(groups, std::not_fn(&Group::is_flat));
-  };
-  for (int64_t round = 1; round < sampling_rounds_ && informative() < batch(); ++round) {
-    std::ranges::move(sample_groups(step), std::back_inserter(groups));
+  Experience experience{std::vector<std::vector<Group>>(learners_.size())};
+  for (const NamedReward& reward : rewards_) {
+    experience.totals.push_back({step.index, reward.name, 0, 0});
   }
-  report_rewards(step, groups);
+  sample(step, experience);
+  for (int64_t round = 1;
+       round < sampling_rounds_ && std::ssize(informative_items(experience.groups)) < batch();
+       ++round) {
+    sample(step, experience);
+  }
+
+  for (MetricRow& total : experience.totals) {
+    total.mean *= share(1, total.n);
+    step.scores.push_back(total);
+  }
+  std::vector<const Group*> rewarded;
+  for (size_t node = 0; node < learners_.size(); ++node) {
+    learners_[node].report(step, experience.groups[node]);
+    for (const Group& group :
+         learners_[node].advantage ? experience.groups[node] : std::span<Group>()) {
+      rewarded.push_back(&group);
+    }
+  }
+  if (!rewards_.empty()) {
+    step.note("flat_steps", watch_->add(step.index, rewarded) ? 1 : 0);
+  }
+
   if (sampling_rounds_ > 0) {
-    std::erase_if(groups, std::mem_fn(&Group::is_flat));
-    groups.resize(std::min(std::ssize(groups), batch()));
+    keep_informative(experience.groups, batch());
   }
-  advantage_.assign(groups);
+  for (size_t node = 0; node < learners_.size(); ++node) {
+    learners_[node].assess(step, experience.groups[node]);
+  }
   if (keeps_groups(step.index, steps())) {
-    step.kept_groups = keep_groups(groups, step.index, reward_names_, step.context.folder);
+    step.kept_groups = keep_groups(
+        experience.groups.front(),
+        step.index,
+        learners_.front().reward_names(),
+        step.context.folder);
   }
-  learn(step, groups);
+  for (size_t weights = 0; weights < trainees().weights.size(); ++weights) {
+    learn(step, weights, experience);
+  }
 }
 
 }  // namespace redraft

@@ -1,9 +1,8 @@
-// Trains one node on the rewards that the rest of the graph gives to groups of its samples.
+// Trains nodes on the rewards that the rest of the graph gives to groups of their samples.
 #pragma once
 
-#include "stages/train/advantage.hpp"
+#include "stages/train/learner.hpp"
 #include "stages/train/reward_watch.hpp"
-#include "stages/train/training.hpp"
 
 namespace redraft {
 
@@ -13,26 +12,28 @@ class RlStage final : public TrainingStage {
 
   std::string describe() const override;
   Record scales() const override { return scales_; }
+  std::vector<const ModelSpec*> models() const override;
   std::vector<const Choice*> components() const override;
-  Choice* advantage() override { return &advantage_.choice(); }
+  std::vector<Choice*> advantages() override;
   std::vector<Phase> phases() const override;
   void load(Session& session) override;
 
  private:
-  struct Overlong {
-    int64_t limit;
-    int64_t buffer;
-    double weight;
-    size_t reward;  ///< The one that it is added to.
+  /// What a step has sampled.
+  struct Experience {
+    std::vector<std::vector<Group>> groups;  ///< For each learner, in the order of their items.
+    std::vector<MetricRow> totals;           ///< For each reward; `mean` is a sum until the end.
   };
 
   void check(const GraphTypes& types) const override;
-  bool needs_reference() const override { return objective_.kl > 0; }
-  Record sampling() const override;
+  bool needs_reference(size_t weights) const override;
+  Record sampling(size_t node) const override { return learners_[node].sampling(); }
+  std::map<std::string, Testing> testing() const override;
   void take_step(TrainingStep& step) override;
   void review(const TrainingStep& step) override;
 
-  Overlong parse_overlong(const Setting& table) const;
+  void read_rewards();
+  void check_learners() const;
   void refuse_shared_weights() const;
 
   int64_t window_size(int ranks) const;
@@ -41,20 +42,18 @@ class RlStage final : public TrainingStage {
       Scheduler scheduler,
       std::span<const Item> items,
       std::span<const Seed> seeds) const;
-  std::vector<Group> sample_groups(TrainingStep& step) const;
-  std::vector<double> scores_of_bad_replies(const std::vector<LaneResult>& results) const;
-  void score(
-      Episode& episode, const LaneResult& result, const std::vector<double>& if_bad_reply) const;
-  void report_rewards(TrainingStep& step, const std::vector<Group>& groups);
-  void learn(TrainingStep& step, const std::vector<Group>& groups) const;
+  void sample(TrainingStep& step, Experience& experience) const;
+  void count_rewards(
+      TrainingStep& step,
+      const Tries& tries,
+      const std::vector<double>& if_bad_reply,
+      Experience& experience) const;
+  void learn(TrainingStep& step, size_t weights, Experience& experience) const;
 
-  Advantage advantage_;
-  ClippedObjective objective_;
-  std::vector<std::string> reward_names_;
-  std::vector<Reference> rewards_;
+  std::vector<NamedReward> rewards_;
   Record scales_;
-  RewardWatch watch_;
-  std::optional<Overlong> overlong_;
+  std::deque<Learner> learners_;
+  std::optional<RewardWatch> watch_;
   int64_t group_;
   int64_t sampling_rounds_ = 0;  ///< 0 without dynamic sampling.
   int64_t updates_;

@@ -1,5 +1,7 @@
 #include "stages/train/rollouts.hpp"
 
+#include <fmt/format.h>
+
 namespace redraft {
 
 int64_t Episode::steps() const {
@@ -34,6 +36,15 @@ std::vector<double> sampled_logp(const Rollout& rollout) {
   std::vector<double> logp;
   std::ranges::transform(rollout.record["logp"].list(), std::back_inserter(logp), &Value::number);
   return logp;
+}
+
+FailurePtr missing_reward(const std::string& name, const Failure& cause) {
+  return std::make_shared<Failure>(
+      cause.status, cause.node, fmt::format("no reward '{}': {}", name, cause.message));
+}
+
+double share(int64_t part, int64_t whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
 }  // namespace redraft

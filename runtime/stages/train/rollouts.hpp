@@ -1,28 +1,36 @@
 // The scored rollouts of one RL step.
 #pragma once
 
+#include <ranges>
+
 #include "graph/lane.hpp"
 #include "graph/model.hpp"
 #include "store/database.hpp"
 
 namespace redraft {
 
-/// One lane's way through the graph.
+/// For each of some rollouts, the log-probabilities of its steps.
+using Logps = std::vector<std::vector<double>>;
+
+/// The turns of one node that are paid as one: all those of a lane, or those of one sample or
+/// round.
 struct Episode {
-  std::vector<Rollout> rollouts;  ///< One for each call of the trained node.
-  std::vector<double> rewards;    ///< One for each of the stage's; empty when it is not scored.
-  double penalty = 0;             ///< For its length; already a part of one of the rewards.
-  FailurePtr fault;               ///< Why it is not scored.
+  int64_t lane = 0;  ///< Among those of its item.
+  std::vector<Rollout> rollouts;
+  Logps teacher_logps;
+  std::vector<double> rewards;  ///< One for each of the node's; empty when it is not scored.
+  double penalty = 0;           ///< For its length; already a part of one of the rewards.
+  FailurePtr fault;             ///< Why it is not scored.
   FailurePtr bad_reply;
   std::string reply;  ///< Its first: see `describe_reply`.
   double advantage = 0;
   std::vector<CallRow> calls;  ///< Only while it may be kept for the report.
 
-  bool scored() const { return !rewards.empty(); }
+  bool scored() const { return !fault; }
   int64_t steps() const;
 };
 
-/// The episodes at one item.
+/// The episodes at one item that are compared with each other.
 struct Group {
   std::string id;
   int64_t position = 0;  ///< In the stage's order of items.
@@ -36,6 +44,15 @@ struct Group {
   Record rewards(const std::vector<std::string>& names) const;
 };
 
+auto episodes_of(const auto& groups) {
+  return groups | std::views::transform(&Group::episodes) | std::views::join;
+}
+
 std::vector<double> sampled_logp(const Rollout& rollout);
+
+FailurePtr missing_reward(const std::string& name, const Failure& cause);
+
+/// 0 of nothing.
+double share(int64_t part, int64_t whole);
 
 }  // namespace redraft

@@ -7,13 +7,16 @@
 namespace redraft {
 
 SftStage::SftStage(const Setting& table, const StageScope& scope)
-    : TrainingStage(table, scope, {"target"}) {
-  if (!takes_only_item_fields()) {
-    train_key().fail(
+    : TrainingStage(table, scope, {"target"}), reduction_(Reduction::parse(table)) {
+  if (trainees().nodes.size() > 1) {
+    table.at("train").fail("SFT trains one node on its own targets; give each node a stage");
+  }
+  if (!trained().takes_only_item_fields()) {
+    trained().key.fail(
         "SFT runs no other node, so the trained one must be in the stage's own graph and take its "
         "inputs from the item; give the stage a graph of that one node");
   }
-  const std::vector<Port>& outputs = trained().model->component().outputs;
+  const std::vector<Port>& outputs = trained().model().component().outputs;
   const Setting& target = table.at("target");
   target.allow_only("'target', whose keys name the trained node's outputs,", names_of(outputs));
   if (target.entries().empty()) {
@@ -29,6 +32,12 @@ SftStage::SftStage(const Setting& table, const StageScope& scope)
   }
 }
 
+std::vector<Phase> SftStage::phases() const {
+  std::vector<Phase> phases;
+  add_update(phases, 0, {.items = batch(), .groups = batch()});
+  return phases;
+}
+
 void SftStage::check(const GraphTypes& types) const {
   for (const Input& target : targets_) {
     types.expect(target.from, target.port.type, "the target '" + target.port.name + "'");
@@ -38,13 +47,17 @@ void SftStage::check(const GraphTypes& types) const {
 void SftStage::take_step(TrainingStep& step) {
   const int64_t first = step.order.drawn();
   const std::vector<Item> items = draw(step.order, batch());
-  Examples demonstrations = examples(step.context.session, items);
+  Examples demonstrations = examples(step.context.session, 0, items);
   std::vector<LossTerms> terms(demonstrations.size());
   const Weigh weigh = [&](size_t position, const rd_steps& steps) {
-    terms[position] = weigh_demonstration(reduction(), steps);
+    terms[position] = weigh_demonstration(reduction_, steps);
   };
   demonstrations.train(
-      step.policy, sampling(), 0, weigh, rd::derive(seed(step.context.session), step.index));
+      step.policies.front(),
+      sampling(0),
+      0,
+      weigh,
+      rd::derive(seed(step.context.session), step.index));
 
   const std::vector<FailurePtr>& failures = demonstrations.failures();
   MetricRow loss{step.index, "loss", 0, 0};
@@ -58,11 +71,11 @@ void SftStage::take_step(TrainingStep& step) {
   double divisor = 0;
   for (const LossTerms& example : terms) {
     total += example;
-    divisor += example.steps > 0 ? reduction().divisor(example.steps) : 0;
+    divisor += example.steps > 0 ? reduction_.divisor(example.steps) : 0;
   }
   if (divisor > 0) {
     loss.mean = total.loss / divisor;
-    step.note("gradient_norm", update(step, divisor));
+    step.note("gradient_norm", update(step, 0, divisor));
   }
   step.scores.push_back(loss);
 }

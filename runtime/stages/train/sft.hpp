@@ -10,14 +10,17 @@ class SftStage final : public TrainingStage {
   SftStage(const Setting& table, const StageScope& scope);
 
   std::string describe() const override { return describe_training(); }
-  std::vector<Phase> phases() const override { return with_update({}, batch(), 1); }
-  std::vector<const ModelSpec*> models() const override { return {trained().model}; }
+  std::vector<Phase> phases() const override;
+  std::vector<const ModelSpec*> models() const override { return {&trained().model()}; }
 
  private:
   void check(const GraphTypes& types) const override;
   std::vector<Input> targets() const override { return targets_; }
   void take_step(TrainingStep& step) override;
 
+  const TrainedNode& trained() const { return trainees().nodes.front(); }
+
+  Reduction reduction_;
   std::vector<Input> targets_;
 };
 

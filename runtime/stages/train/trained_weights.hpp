@@ -8,10 +8,25 @@
 
 namespace redraft {
 
-/// Gives the model that checkpoint's weights, without the optimiser's state. Throws an rd::Error
+/// One model's part of a checkpoint.
+struct StoredPolicy {
+  /// Of the stage's step.
+  StoredPolicy(
+      const std::filesystem::path& run,
+      const Database& database,
+      const StageRow& stage,
+      const std::string& model);
+
+  std::filesystem::path checkpoint;
+  std::filesystem::path folder;
+};
+
+/// The names of the models whose weights the stage's checkpoints hold, in order.
+std::vector<std::string> models_trained_by(const Database& run, const std::string& stage);
+
+/// Gives the model those weights, without the optimiser's state. Throws an rd::Error
 /// when the checkpoint is damaged.
-void load_weights(
-    Session& session, const ModelSpec& model, const std::filesystem::path& checkpoint);
+void load_weights(Session& session, const ModelSpec& model, const StoredPolicy& stored);
 
 /// The seed that the run's model was created with.
 uint64_t seed_of_model(const Database& run, const std::string& model);

@@ -18,19 +18,15 @@ namespace {
 /// is not the items'.
 constexpr int64_t most_wasted_steps = 10;
 
-std::vector<std::string> with_training_keys(std::vector<std::string> keys) {
-  keys.insert(
-      keys.end(),
-      {"train",
-       "steps",
-       "epochs",
-       "batch",
-       "optimizer",
-       "reduction",
-       "reduction_length",
-       "save_every",
-       "keep",
-       "validate"});
+std::vector<std::string> with_node_keys(std::vector<std::string> keys) {
+  keys.insert(keys.end(), {"optimizer", "reduction", "reduction_length"});
+  return keys;
+}
+
+std::vector<std::string> with_training_keys(
+    std::vector<std::string> keys, const std::vector<std::string>& node_keys) {
+  keys.insert(keys.end(), {"train", "steps", "epochs", "batch", "save_every", "keep", "validate"});
+  std::ranges::copy(with_node_keys(node_keys), std::back_inserter(keys));
   return keys;
 }
 
@@ -65,21 +61,6 @@ std::vector<MetricRow> as_curves(const Value& validation) {
     }
   }
   return rows;
-}
-
-void check_trainable(const Setting& key, const ModelSpec& model) {
-  if (!model.weights().component().trainable) {
-    key.fail(
-        fmt::format(
-            "'{}' uses {}, which cannot be trained", key.text(), model.weights().choice.use()));
-  }
-  if (model.base_weights) {
-    key.fail(
-        fmt::format(
-            R"('{0}' asks the frozen weights of '{1}'; to train it, set backend = "{1}")",
-            key.text(),
-            model.weights().name));
-  }
 }
 
 /// Ends a stage that has learnt nothing for too many steps in a row.
@@ -129,17 +110,27 @@ void TrainingStep::note(const std::string& diagnostic, double value) {
   diagnostics.push_back({index, "train/" + diagnostic, value});
 }
 
+Policy timed_policy(Session& session, const ModelSpec& model, const char* label) {
+  Instance& weights = session.model(model).weights();
+  return Policy(weights, [&, label](size_t items, NodeTimes::Clock::time_point began) {
+    const NodeTimes::Timer timer(session.times, label, weights.name(), items, began);
+  });
+}
+
 TrainingStage::TrainingStage(
-    const Setting& table, const StageScope& scope, std::vector<std::string> keys)
-    : Stage(table, scope, with_training_keys(std::move(keys))),
-      trained_(&node_at(table.at("train"))),
-      optimizer_(table.table_or_empty("optimizer")),
-      reduction_(Reduction::parse(table)),
+    const Setting& table,
+    const StageScope& scope,
+    std::vector<std::string> keys,
+    const std::vector<std::string>& node_keys)
+    : Stage(table, scope, with_training_keys(std::move(keys), node_keys)),
+      trainees_(
+          table,
+          with_node_keys(node_keys),
+          [this](const Setting& path) -> const Node& { return node_at(path); }),
       batch_(table.integer_or("batch", 8, 1, 1'000'000)),
       steps_(table.integer_or("steps", 0)),
       epochs_(table.real_or("epochs", 1, 1e-6, 1e6)),
       saving_{.every = table.integer_or("save_every", 0), .keep = table.integer_or("keep", 1)} {
-  check_trainable(train_key(), *trained_->model);
   if (steps_ > 0 && table.find("epochs") != nullptr) {
     table.at("epochs").fail("give either 'steps' or 'epochs', not both");
   }
@@ -149,9 +140,15 @@ TrainingStage::TrainingStage(
         "the stage 'steps', and `redraft check` shows the passes over each set");
   }
   if (table.find("validate") != nullptr) {
-    validation_ = std::make_unique<Validation>(*this, trained_->model->weights(), scope);
+    validation_ = std::make_unique<Validation>(*this, trainees_, scope);
     saving_.validate_every = validation_->every();
   }
+}
+
+std::vector<const ModelSpec*> TrainingStage::trained_models() const {
+  std::vector<const ModelSpec*> models;
+  std::ranges::transform(trainees_.weights, std::back_inserter(models), &TrainedWeights::model);
+  return models;
 }
 
 Validation* validation_of(const Stage& stage) {
@@ -192,20 +189,20 @@ std::string TrainingStage::describe_training(const std::string& method) const {
       steps_ > 0 ? fmt::format("{} steps", steps_) : fmt::format("{} epoch(s) in steps", epochs_);
   return fmt::format(
       "trains {}, {} of {}{}{}",
-      train_key().text(),
+      fmt::join(trainees_.nodes | std::views::transform(&TrainedNode::path), " and "),
       length,
       batch_,
       method,
       validation_ ? "; " + validation_->describe() : "");
 }
 
-std::vector<Phase> TrainingStage::with_update(
-    std::vector<Phase> phases, int64_t items, int64_t samples) const {
-  if (first_on_device(*trained_) != nullptr) {
-    const Workload workload{true, items * samples, items, needs_reference()};
-    phases.push_back({trained_->model, train_key().text(), workload, sampling()});
+void TrainingStage::add_update(std::vector<Phase>& phases, size_t node, Workload turns) const {
+  const TrainedNode& trained = trainees_.nodes[node];
+  if (first_on_device(*trained.node) != nullptr) {
+    turns.training = true;
+    turns.keeps_reference = needs_reference(trained.weights);
+    phases.push_back({&trained.model(), trained.path(), turns, sampling(node)});
   }
-  return phases;
 }
 
 int64_t TrainingStage::steps() const {
@@ -239,8 +236,10 @@ Value TrainingStage::with_todays_length(const Value& earlier) const {
 std::optional<int64_t> TrainingStage::first_step_at_another_rate(const StageRow& begun) const {
   const int64_t before = steps_under(begun.settings);
   for (int64_t step = 0; step < begun.step; ++step) {
-    if (optimizer_.learning_rate(step, before) != optimizer_.learning_rate(step, steps())) {
-      return step;
+    for (const auto& [model, optimizer] : trainees_.weights) {
+      if (optimizer.learning_rate(step, before) != optimizer.learning_rate(step, steps())) {
+        return step;
+      }
     }
   }
   return std::nullopt;
@@ -285,12 +284,10 @@ std::vector<Item> TrainingStage::draw(DataOrder& order, int64_t count) const {
   return fetch(picks);
 }
 
-bool TrainingStage::takes_only_item_fields() const {
-  return trained_->reads_only_the_item() && !trained_->each && trained_->name == train_key().text();
-}
-
-Examples TrainingStage::examples(const Session& session, const std::vector<Item>& items) const {
-  return {session.model(*trained_->model), *trained_, targets(), items};
+Examples TrainingStage::examples(
+    const Session& session, size_t node, const std::vector<Item>& items) const {
+  const TrainedNode& trained = trainees_.nodes[node];
+  return {session.model(trained.model()), *trained.node, targets(), items};
 }
 
 void TrainingStage::screen(Session& session) {
@@ -298,11 +295,16 @@ void TrainingStage::screen(Session& session) {
     console::info(mix);
   }
   refuse_overlap(*this, session.seed);
-  if (!takes_only_item_fields()) {
-    return;
+  for (size_t node = 0; node < trainees_.nodes.size(); ++node) {
+    if (trainees_.nodes[node].takes_only_item_fields()) {
+      screen_node(session, node);
+    }
   }
+}
+
+void TrainingStage::screen_node(Session& session, size_t node) const {
   const std::set<DataOrder::Pick> to_be_met = items_to_be_met(session.seed);
-  Policy policy(session.model(*trained_->model).weights());
+  Policy policy(session.model(trainees_.nodes[node].model()).weights());
   constexpr size_t chunk = 64;
   Progress progress(name() + " (checking the data)", "items", std::ssize(to_be_met), 1);
   std::vector<ItemRow> faulty;
@@ -310,8 +312,8 @@ void TrainingStage::screen(Session& session) {
   for (auto next = to_be_met.begin(); next != to_be_met.end();) {
     const auto first = std::exchange(next, std::ranges::next(next, chunk, to_be_met.end()));
     const std::vector<Item> items = fetch({first, next});
-    Examples checking = examples(session, items);
-    checking.train(policy, sampling(), RD_TRAIN_CHECK_ONLY, [](size_t, const rd_steps&) {});
+    Examples checking = examples(session, node, items);
+    checking.train(policy, sampling(node), RD_TRAIN_CHECK_ONLY, [](size_t, const rd_steps&) {});
     const std::vector<FailurePtr>& faults = checking.failures();
     for (size_t i = 0; i < items.size(); ++i) {
       if (faults[i]) {
@@ -338,9 +340,10 @@ void TrainingStage::screen(Session& session) {
   }
 }
 
-double TrainingStage::update(TrainingStep& step, double divisor) const {
+double TrainingStage::update(TrainingStep& step, size_t weights, double divisor) const {
   step.changed_weights = true;
-  const double norm = step.policy.step(optimizer_.update(step.index, steps(), 1 / divisor));
+  const double norm = step.policies[weights].step(
+      trainees_.weights[weights].optimizer.update(step.index, steps(), 1 / divisor));
   if (!std::isfinite(norm)) {
     step.dropped_gradient = true;
     console::warn(
@@ -388,19 +391,19 @@ void TrainingStage::close_step(
 void TrainingStage::run(const StageContext& context, StageRow state) {
   Session& session = context.session;
   RunFolder& folder = context.folder;
-  session.engine.forget(*trained_model());
-  Instance& weights = session.model(*trained_->model).weights();
-  Policy policy(weights, [&](size_t items, NodeTimes::Clock::time_point began) {
-    const NodeTimes::Timer timer(session.times, "(training)", weights.name(), items, began);
-  });
-  if (state.step == 0) {
-    policy.begin(needs_reference());
+  std::vector<Policy> policies;
+  for (const ModelSpec* model : trained_models()) {
+    session.engine.forget(*model);
+    policies.push_back(timed_policy(session, *model, "(training)"));
+    if (state.step == 0) {
+      policies.back().begin(needs_reference(policies.size() - 1));
+    }
   }
   TensorBoardLog tensorboard(folder.path() / "tensorboard" / name());
   DataOrder order = data_order(session.seed, state.drawn);
   Progress progress(name(), "steps", steps(), 0.9);
   progress.skip(state.step);
-  Checkpointer checkpointer(folder, policy, std::move(state), saving_);
+  Checkpointer checkpointer(folder, policies, std::move(state), saving_);
   StepTimes times(session.times);
   if (checkpointer.state().step > 0 && !checkpointer.state().done) {
     close_step(context, checkpointer, tensorboard);
@@ -408,7 +411,7 @@ void TrainingStage::run(const StageContext& context, StageRow state) {
 
   Watchdog watchdog(name());
   while (!checkpointer.state().done) {
-    TrainingStep step{checkpointer.state().step, context, policy, order};
+    TrainingStep step{checkpointer.state().step, context, policies, order};
     try {
       take_step(step);
     } catch (const rd::Error&) {
@@ -419,11 +422,14 @@ void TrainingStage::run(const StageContext& context, StageRow state) {
     }
     watchdog.check(step);
     review(step);
-    if (step.replies) {
-      watch_for_collapse(name(), step.index + 1, *step.replies, checkpointer.notes());
+    for (const auto& [node, replies] : step.replies) {
+      watch_for_collapse(name(), node, step.index + 1, replies, checkpointer.notes());
     }
     step.note("dropped_gradients", step.dropped_gradient ? 1 : 0);
-    step.note("learning_rate", optimizer_.learning_rate(step.index, steps()));
+    for (const auto& [model, optimizer] : trainees_.weights) {
+      const std::string suffix = policies.size() > 1 ? "/" + model->name : "";
+      step.note("learning_rate" + suffix, optimizer.learning_rate(step.index, steps()));
+    }
     for (const MetricRow& score : step.scores) {
       if (score.n > 0) {
         progress.note_figure(score.name, score.mean);
@@ -440,7 +446,9 @@ void TrainingStage::run(const StageContext& context, StageRow state) {
     close_step(context, checkpointer, tensorboard);
     progress.show(step.index + 1);
   }
-  policy.begin(false);  // Frees the gradients, the optimiser's state and the reference.
+  for (Policy& policy : policies) {
+    policy.begin(false);  // Frees the gradients, the optimiser's state and the reference.
+  }
 }
 
 }  // namespace redraft

@@ -8,7 +8,7 @@
 #include "stages/train/examples.hpp"
 #include "stages/train/health.hpp"
 #include "stages/train/objective.hpp"
-#include "stages/train/optimizer.hpp"
+#include "stages/train/trainee.hpp"
 #include "store/tensorboard.hpp"
 
 namespace redraft {
@@ -17,7 +17,7 @@ namespace redraft {
 struct TrainingStep {
   int64_t index;
   const StageContext& context;
-  Policy& policy;
+  std::span<Policy> policies;  ///< One for each of the stage's weights.
   DataOrder& order;
 
   /// The stage's headline figures: its rewards, or its loss.
@@ -25,7 +25,7 @@ struct TrainingStep {
   std::vector<MetricRow> diagnostics;
   std::vector<ItemRow> failed_items;
   std::vector<GroupRow> kept_groups;
-  std::optional<Replies> replies;
+  std::vector<std::pair<std::string, Replies>> replies;  ///< By node: see `watch_for_collapse`.
   bool changed_weights = false;
   bool dropped_gradient = false;  ///< One was not finite.
 
@@ -34,9 +34,13 @@ struct TrainingStep {
   void note(const std::string& diagnostic, double value);
 };
 
+/// The model's weights, with their time counted under `label`.
+Policy timed_policy(Session& session, const ModelSpec& model, const char* label);
+
 class TrainingStage : public Stage {
  public:
-  const ModelSpec* trained_model() const final { return &trained_->model->weights(); }
+  std::vector<const ModelSpec*> trained_models() const final;
+  const Trainees& trainees() const { return trainees_; }
 
   /// For a mix, how often it goes through each data set; else empty. Of a set that is not open yet,
   /// it gives only the items drawn.
@@ -65,7 +69,12 @@ class TrainingStage : public Stage {
   void run(const StageContext& context, StageRow state) final;
 
  protected:
-  TrainingStage(const Setting& table, const StageScope& scope, std::vector<std::string> keys);
+  /// `node_keys` are those of the kind that each trained node may have its own of.
+  TrainingStage(
+      const Setting& table,
+      const StageScope& scope,
+      std::vector<std::string> keys,
+      const std::vector<std::string>& node_keys = {});
 
   virtual void take_step(TrainingStep& step) = 0;
 
@@ -73,47 +82,42 @@ class TrainingStage : public Stage {
   virtual void review(const TrainingStep& /*step*/) {}
 
   /// Whether the objective compares with the weights that the stage begins with.
-  virtual bool needs_reference() const { return false; }
+  virtual bool needs_reference(size_t /*weights*/) const { return false; }
 
   /// The outputs that the trained node should give; none when it learns by RL.
   virtual std::vector<Input> targets() const { return {}; }
 
   /// The sampling options under which rollouts are drawn and scored.
-  virtual Record sampling() const { return trained().model->sampling(nullptr, false); }
+  virtual Record sampling(size_t node) const {
+    return trainees_.nodes[node].model().sampling(nullptr, false);
+  }
 
-  const Node& trained() const { return *trained_; }
-  const Setting& train_key() const { return table().at("train"); }
   int64_t batch() const { return batch_; }
-  const Reduction& reduction() const { return reduction_; }
 
-  /// Adds that of an update on `samples` replies to each of `items`, if the model is on a device.
-  std::vector<Phase> with_update(std::vector<Phase> phases, int64_t items, int64_t samples) const;
+  /// Adds that of an update on the node's `turns`, if its model is on a device.
+  void add_update(std::vector<Phase>& phases, size_t node, Workload turns) const;
 
   /// "trains think, 700 steps of 48", then `method`, and then how it validates.
   std::string describe_training(const std::string& method = "") const;
 
-  /// Whether the trained node's inputs are known without running the graph.
-  bool takes_only_item_fields() const;
-
   std::vector<Item> draw(DataOrder& order, int64_t count) const;
 
-  /// Needs `takes_only_item_fields`.
-  Examples examples(const Session& session, const std::vector<Item>& items) const;
+  /// Needs a node that `takes_only_item_fields`.
+  Examples examples(const Session& session, size_t node, const std::vector<Item>& items) const;
 
-  /// Applies the gradients that the policy holds, divided by `divisor`. Returns their norm.
-  double update(TrainingStep& step, double divisor) const;
+  /// Applies the gradients that those weights hold, divided by `divisor`. Returns their norm.
+  double update(TrainingStep& step, size_t weights, double divisor) const;
 
  private:
   /// Validates and saves where that is due, and ends the stage after its last step.
   void close_step(
       const StageContext& context, Checkpointer& checkpointer, TensorBoardLog& tensorboard) const;
 
+  void screen_node(Session& session, size_t node) const;
   DataOrder data_order(uint64_t seed, int64_t already_drawn) const;
   std::vector<Item> fetch(const std::vector<DataOrder::Pick>& picks) const;
 
-  const Node* trained_;
-  Optimizer optimizer_;
-  Reduction reduction_;
+  Trainees trainees_;
   int64_t batch_;
   int64_t steps_;
   double epochs_;

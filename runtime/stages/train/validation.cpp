@@ -35,24 +35,28 @@ Setting as_eval_table(const Stage& owner) {
   return table;
 }
 
-/// The one at the path that the stage trains, or else the first.
-std::string node_with_weights(
-    const Setting& graph, const Graphs& graphs, const ModelSpec& trained, const std::string& path) {
-  std::string found;
-  for_each_model_node(
-      *find_named(graphs, graph.choice("graph", names_of(graphs))),
-      [&](const Node& node, const std::string& own) {
-        const bool has_them = &node.model->weights() == &trained && !node.model->base_weights;
-        found = has_them && (found.empty() || own == path) ? own : found;
-      });
-  if (found.empty()) {
+/// For each trained node, the one at its path, or else the first with its weights.
+std::vector<std::string> nodes_with_weights(
+    const Setting& graph, const Graphs& graphs, const Trainees& trainees) {
+  std::vector<std::string> paths;
+  for (const TrainedNode& trained : trainees.nodes) {
+    std::string& found = paths.emplace_back();
+    for_each_model_node(
+        *find_named(graphs, graph.choice("graph", names_of(graphs))),
+        [&](const Node& node, const std::string& own) {
+          const bool has_them =
+              &node.model->weights() == &trained.model().weights() && !node.model->base_weights;
+          found = has_them && (found.empty() || own == trained.path()) ? own : found;
+        });
+  }
+  if (std::ranges::all_of(paths, &std::string::empty)) {
     graph.fail(
         fmt::format(
             "the graph '{}' does not call '{}', so it cannot show how that model's training goes",
             graph.text(),
-            trained.name));
+            trainees.weights.front().model->name));
   }
-  return found;
+  return paths;
 }
 
 std::string figure_named(const Setting& best, const EvalStage& stage) {
@@ -101,17 +105,21 @@ double margin(const Value& figure, double side) {
 
 }  // namespace
 
-Validation::Validation(const Stage& owner, const ModelSpec& trained, const StageScope& scope)
+Validation::Validation(const Stage& owner, const Trainees& trainees, const StageScope& scope)
     : scope_(scope),
       owner_(owner.name()),
       table_(as_eval_table(owner)),
-      trained_node_(node_with_weights(
-          table_.at("graph"), scope.graphs, trained, owner.table().at("train").text())) {
-  // The trained node's bad replies are its outcomes, also where an eval stage could not tell.
+      trained_nodes_(nodes_with_weights(table_.at("graph"), scope.graphs, trainees)) {
+  // A trained node's bad replies are its outcomes, also where an eval stage could not tell.
+  std::set<std::string> paths(trained_nodes_.begin(), trained_nodes_.end());
+  paths.erase("");
   if (table_.find("tested") == nullptr &&
       (table_.find("sampling") != nullptr ||
-       !EvalStage(table_, scope).tested().contains(trained_node_))) {
-    add_text(table_, "tested", trained_node_);
+       !std::ranges::includes(EvalStage(table_, scope).tested(), paths))) {
+    Setting tested{"tested", table_.where, Setting::Shape::list};
+    std::ranges::for_each(
+        paths, [&](const std::string& path) { add_text(tested, "tested", path); });
+    table_.children.push_back(paths.size() > 1 ? tested : tested.children.front());
   }
   stage_ = std::make_unique<EvalStage>(table_, scope);
 

@@ -4,13 +4,13 @@
 
 #include "stages/eval/eval.hpp"
 #include "stages/train/notes.hpp"
+#include "stages/train/trainee.hpp"
 
 namespace redraft {
 
 class Validation {
  public:
-  /// `trained` is the model whose weights `owner` changes.
-  Validation(const Stage& owner, const ModelSpec& trained, const StageScope& scope);
+  Validation(const Stage& owner, const Trainees& trainees, const StageScope& scope);
 
   /// Named "OWNER.validate". It stands for each validation in checks and plans, and never runs.
   EvalStage& stage() const { return *stage_; }
@@ -21,8 +21,8 @@ class Validation {
   /// See InferenceStage::seed_by_key.
   void seed_by_key(int64_t repeat) { repeat_ = repeat; }
 
-  /// The path of the node that calls the trained weights.
-  const std::string& trained_node() const { return trained_node_; }
+  /// For each trained node, the path of the one that calls its weights here, or empty.
+  const std::vector<std::string>& trained_nodes() const { return trained_nodes_; }
 
   int64_t every() const { return every_; }
   bool has_best() const { return !best_.empty(); }
@@ -55,7 +55,7 @@ class Validation {
   std::string owner_;
   Setting table_;  ///< Of an eval stage.
   std::unique_ptr<EvalStage> stage_;
-  std::string trained_node_;
+  std::vector<std::string> trained_nodes_;
   std::optional<int64_t> repeat_;
   int64_t every_;
   std::string best_;

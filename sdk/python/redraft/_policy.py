@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ._call import Item, Stream
 from ._channel import Channel, Record
 
-KL, CHECK_ONLY = 1, 2
+KL, CHECK_ONLY, SCORE_ONLY = 1, 2, 4
 
 
 @dataclass(eq=False)
@@ -57,6 +57,7 @@ class Training(Stream[Example]):
         super().__init__(channel, request, {})
         self.wants_kl = bool(request["objective"] & KL)
         self.check_only = bool(request["objective"] & CHECK_ONLY)
+        self.score_only = bool(request["objective"] & SCORE_ONLY)
 
     def weigh(self, example: Example, logp: Any, kl: Any = None) -> Weights:
         """`logp` and `kl` have one number for each step, as lists or as tensors."""

@@ -10,6 +10,7 @@ class Objective {
   explicit Objective(const rd_objective* objective) : objective_(objective) {}
 
   bool wants_kl() const { return (objective_->flags & RD_TRAIN_KL) != 0; }
+  bool score_only() const { return (objective_->flags & RD_TRAIN_SCORE_ONLY) != 0; }
   bool check_only() const { return (objective_->flags & RD_TRAIN_CHECK_ONLY) != 0; }
 
   /// Has the host fill in the weights. Both `kl` spans are empty unless it wants them.

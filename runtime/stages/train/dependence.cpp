@@ -1,0 +1,133 @@
+#include "stages/train/dependence.hpp"
+
+#include <ranges>
+
+#include "graph/culprit.hpp"
+
+namespace redraft {
+
+namespace {
+
+void add_all(std::set<std::string>& paths, const std::set<std::string>& more) {
+  paths.insert(more.begin(), more.end());
+}
+
+bool share_one(const std::set<std::string>& one, const std::set<std::string>& other) {
+  return std::ranges::any_of(one, [&](const std::string& path) { return other.contains(path); });
+}
+
+Dependence output_of_model(
+    const Node& node,
+    const std::string& path,
+    const Port& port,
+    const std::map<std::string, Dependence>& inputs) {
+  const ComponentSpec& component = node.model->component();
+  Dependence output{{path}};
+  bool takes_data = false;
+  for (const Input& input : node.inputs) {
+    const Dependence& own = inputs.at(input.port.name);
+    add_all(output.nodes, own.nodes);
+    add_all(output.opinions, own.opinions);
+    const bool is_given = !input.implicit || !input.port.optional;
+    const bool is_constant = input.from.kind == Reference::Kind::constant;
+    takes_data = takes_data || (is_given && !is_constant && own.opinions.empty());
+  }
+  const std::string& role = component.role;
+  if (takes_data || !is_plain_tool(component)) {
+    output.opinions.clear();
+  }
+  if ((role == "judge" || role == "verifier" || role == "reward") && port.type != Type("text")) {
+    output.opinions.insert(path);
+  }
+  return output;
+}
+
+}  // namespace
+
+bool Axis::meets(const Axis& other) const {
+  return share_one(samples, other.samples) || share_one(each, other.each);
+}
+
+DependenceWalk::DependenceWalk(const Graph& graph) : nodes_(walk(graph, "", {})) {}
+
+Dependence DependenceWalk::trace(
+    const Reference& reference, const std::vector<ByPort>& nodes, const ByPort& item) {
+  Dependence all;
+  reference.for_each_leaf([&](const Reference& leaf) {
+    const ByPort& ports = leaf.kind == Reference::Kind::node ? nodes[leaf.node] : item;
+    if (const auto own = ports.find(leaf.path.front()); own != ports.end()) {
+      add_all(all.nodes, own->second.nodes);
+      add_all(all.opinions, own->second.opinions);
+      all.axes = &leaf == &reference ? own->second.axes : std::vector<Axis>();
+    }
+  });
+  return all;
+}
+
+/// The outputs of one call of the node's callee.
+DependenceWalk::ByPort DependenceWalk::call(
+    const Node& node, const std::string& path, const ByPort& inputs) {
+  ByPort outputs;
+  if (node.model != nullptr) {
+    for (const Port& port : node.model->component().outputs) {
+      outputs[port.name] = output_of_model(node, path, port, inputs);
+    }
+    return outputs;
+  }
+  const std::vector<ByPort> inner = walk(*node.graph, path + ".", inputs);
+  for (size_t i = 0; i < node.graph->outputs.size(); ++i) {
+    outputs[node.graph->output_names[i]] = trace(node.graph->outputs[i], inner, inputs);
+  }
+  return called_[path] = outputs;
+}
+
+std::vector<DependenceWalk::ByPort> DependenceWalk::walk(
+    const Graph& graph, const std::string& prefix, const ByPort& item) {
+  std::vector<ByPort> nodes(graph.nodes.size());
+  for (const size_t index : graph.levels | std::views::join) {
+    const Node& node = graph.nodes[index];
+    const std::string path = prefix + node.name;
+    ByPort inputs;
+    for (const Input& input : node.inputs) {
+      std::vector<Axis>& axes = (inputs[input.port.name] = trace(input.from, nodes, item)).axes;
+      if (input.each && axes.empty()) {
+        each_[path].each.insert(prefix + input.from.text);
+      } else if (input.each) {
+        add_all(each_[path].samples, axes.front().samples);
+        add_all(each_[path].each, axes.front().each);
+        axes.erase(axes.begin());
+      }
+    }
+    ByPort& outputs = nodes[index] = call(node, path, inputs);
+
+    std::set<std::string> steering;
+    const auto steer_by = [&](const std::optional<Setting>& port) {
+      if (port) {
+        add_all(steering, outputs[split_path(port->text()).front()].nodes);
+      }
+    };
+    steer_by(node.select);
+    if (node.repeat) {
+      steer_by(node.repeat->until);
+      std::ranges::for_each(node.repeat->carry, steer_by);
+      outputs.try_emplace("rounds");
+    }
+    for (const auto& condition : {node.when, node.unless}) {
+      if (condition) {
+        add_all(steering, trace(*condition, nodes, item).nodes);
+      }
+    }
+    for (Dependence& output : outputs | std::views::values) {
+      add_all(output.nodes, steering);
+      if (node.samples > 0 && !node.select) {
+        output.axes.insert(output.axes.begin(), {.samples = {path}});
+      }
+      if (node.each) {
+        output.axes.insert(output.axes.begin(), each_[path]);
+      }
+    }
+  }
+  return nodes;
+}
+
+}  // namespace redraft
