@@ -85,7 +85,11 @@ class Run:
 
     def checkpoint(self, stage):
         (folder,) = (self.folder / "checkpoints" / stage).iterdir()
-        return {file.name: file.read_bytes() for file in folder.iterdir()}
+        return {
+            str(file.relative_to(folder)): file.read_bytes()
+            for file in folder.rglob("*")
+            if file.is_file()
+        }
 
 
 def assert_equal_runs(run, unbroken):

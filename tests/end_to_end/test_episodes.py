@@ -99,7 +99,7 @@ def test_nodes_that_share_weights_each_keep_their_rewards_and_divisor(workspace)
     ],
 )
 def test_groups_nest(workspace, graph, editor, reward):
-    # The plans are H and T, and their pictures H T H and T H T, which score 1, 1/2, 1 and 0, 1/2, 0.
+    # The plans are H and T. Their pictures H T H and T H T score 1, 1/2, 1 and 0, 1/2, 0.
     # The thinker's means are 5/6 and 1/6. The editor's advantages are 1/6, 1/3 and 1/6 in size.
     run = rl(workspace, ATTEMPT + graph, f'train = ["think", "{editor}"]\nrewards.r = "{reward}"')
     assert weights(run) == [1 / 6, 1 / 9]

@@ -42,17 +42,34 @@ def assert_resumed_whole(run, unbroken):
         ).read_bytes() == picture.read_bytes()
 
 
-def test_kills_at_random_moments(workspace, unbroken):
+TWO_POLICIES = f"""
+include = "{MAZE}"
+models.look.use = "probe/glance"
+graphs.solve.redraw = {{ model = "editor", in = {{ instruction = "think.instruction" }} }}
+graphs.solve.look = {{ model = "look", in.output = "redraw.image" }}
+[models.editor]
+use = "flow/editor"
+steps = 2
+config = {{ patch_size = 6, width = 16, heads = 2, feed_forward = 16, encoder_layers = 1 }}
+[stages.bppo]
+train = ["think", "redraw"]
+nodes.redraw = {{ rewards.red = "look.red", advantage = "advantages/grpo" }}
+"""
+
+
+@pytest.mark.parametrize("policies", [1, 2])
+def test_kills_at_random_moments(workspace, policies):
     """A run is killed again and again until it ends, and then a new one begins."""
+    config = MAZE if policies == 1 else workspace.write("two.toml", TWO_POLICIES)
     generator, kills, runs = random.Random(0), 0, 0
     began = time.perf_counter()
-    workspace.run(MAZE, *OPTIONS, out="timed")
+    unbroken = workspace.run(config, *OPTIONS, out="timed")
     seconds = time.perf_counter() - began
     while kills < KILLS:
         runs += 1
         out = f"out{runs}"
         while kills < KILLS:
-            process = workspace.start("run", MAZE, "--out", out, *OPTIONS)
+            process = workspace.start("run", config, "--out", out, *OPTIONS)
             time.sleep(generator.uniform(0, 0.7 * seconds))
             process.kill()
             _, stderr = process.communicate()
@@ -61,8 +78,9 @@ def test_kills_at_random_moments(workspace, unbroken):
                 break
             kills += 1
             print("killed after:", stderr.strip().rpartition("\n")[2][:24])
-        assert_resumed_whole(workspace.run(MAZE, *OPTIONS, out=out), unbroken)
+        assert_resumed_whole(workspace.run(config, *OPTIONS, out=out), unbroken)
     print(f"{kills} kills over {runs} runs")
+    assert len(list(unbroken.folder.glob("checkpoints/bppo/*/policy-?"))) == (policies > 1) * 2
 
 
 # In a mount namespace of its own, so that the disk goes away with the command.

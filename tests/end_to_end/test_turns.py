@@ -45,8 +45,8 @@ def test_a_node_that_remembers_sees_its_earlier_turns(workspace):
 def test_a_sample_remembers_its_own_turns_or_the_winner_s(workspace, select, remembered):
     numbers = iter(range(1, 5))
     config = """
-    models.talker = { use = "prompted/form", backend = "gpt", template = "Count.", fields.n = "integer" }
-    graphs.round.say = { model = "talker", remember = true, samples = 2 }
+    models.f = { use = "prompted/form", backend = "gpt", template = "Go", fields.n = "integer" }
+    graphs.round.say = { model = "f", remember = true, samples = 2 }
     graphs.round.out = { n = "say.fields" }
     graphs.g.loop = { graph = "round", repeat = { max = 2 } }
     """
@@ -103,7 +103,7 @@ include = "{maze}"
 [models.teacher]
 use = "vlm/chat"
 config.text = {{ layers = 1, width = 32, heads = 2, feed_forward = 32 }}
-config.vision = {{ layers = 1, width = 32, heads = 2, feed_forward = 32, image_size = 24, patch_size = 6 }}
+config.vision = {{ width = 32, heads = 2, layers = 0, image_size = 24, patch_size = 6 }}
 config.vocabulary = {words}
 [stages.bppo]
 teacher = "teacher"
