@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = [
     *("tests/parity", "sdk/python"),
     *("plugins/transformers", "plugins/diffusers", "plugins/inpaint", "plugins/sam"),
+    "plugins/rewards",
     *("examples/clip_reward", "examples/interleaved", "examples/object_verifier"),
 ]
 sys.path += [str(ROOT / folder) for folder in FOLDERS]

@@ -1,0 +1,1 @@
+first_party_plugin(rewards)
