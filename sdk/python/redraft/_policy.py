@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ._call import Item, Stream
 from ._channel import Channel, Record
 
-KL, CHECK_ONLY, SCORE_ONLY = 1, 2, 4
+KL, CHECK_ONLY, SCORE_ONLY, CENTRED, CONTRAST = 1, 2, 4, 8, 16
 
 
 @dataclass(eq=False)
@@ -44,6 +44,8 @@ class Update:
     beta2: float
     epsilon: float
     weight_decay: float
+    lag: float = 0.0
+    """How much of the lagging weights stays: see policy.h."""
 
 
 def _floats(values: Any) -> list[float]:
@@ -58,6 +60,11 @@ class Training(Stream[Example]):
         self.wants_kl = bool(request["objective"] & KL)
         self.check_only = bool(request["objective"] & CHECK_ONLY)
         self.score_only = bool(request["objective"] & SCORE_ONLY)
+        self.centred = bool(request["objective"] & CENTRED)
+        """For GRPO-Guard; policy.h says what a flow policy then reports."""
+
+        self.contrast = bool(request["objective"] & CONTRAST)
+        """The same for DiffusionNFT."""
 
     def weigh(self, example: Example, logp: Any, kl: Any = None) -> Weights:
         """`logp` and `kl` have one number for each step, as lists or as tensors."""

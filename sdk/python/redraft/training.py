@@ -46,6 +46,9 @@ class TrainedWeights:
         """Empty until the weights first change."""
 
         self.reference: Tensors = {}
+        self.lagging: Tensors = {}
+        """A moving average in fp32, which draws the rollouts. Empty unless steps have a `lag`."""
+
         self.version = 0
         self._digests: dict[bool, str] = {}
 
@@ -56,6 +59,10 @@ class TrainedWeights:
     def as_reference(self) -> contextlib.AbstractContextManager[None]:
         """The same with the weights that `begin` kept."""
         return self._replaced_by(self.reference or self.start)
+
+    def as_lagging(self) -> contextlib.AbstractContextManager[None]:
+        """The same with the lagging weights, or the present ones while there are none."""
+        return self._replaced_by(self.lagging)
 
     @contextlib.contextmanager
     def _replaced_by(self, others: Tensors) -> Iterator[None]:
@@ -110,6 +117,7 @@ class TrainedWeights:
             yield from self.present.values()
         yield from self.start.values()
         yield from self.reference.values()
+        yield from self.lagging.values()
         if "_masters" in vars(self):
             for master in self._masters.values():
                 yield master
@@ -124,6 +132,10 @@ class TrainedWeights:
         return gradients
 
     def step(self, update: Update) -> float:
+        if not update.lag:
+            self.lagging = {}
+        elif not self.lagging:
+            self.lagging = {name: master.clone() for name, master in self._masters.items()}
         for gradient in self.gradients().values():
             gradient *= update.gradient_scale
         limit = update.max_gradient_norm or math.inf
@@ -137,6 +149,8 @@ class TrainedWeights:
             )
             with self._changing():
                 self._optimiser.step()
+            for name, lagging in self.lagging.items():
+                lagging.lerp_(self._masters[name], 1 - update.lag)
             self.version += 1
         self._optimiser.zero_grad()
         return norm
@@ -148,6 +162,8 @@ class TrainedWeights:
             for moment, tensor in self._optimiser.state.get(master, {}).items()
         }
         files = {"weights": self._masters, "reference": self.reference, "optimiser": moments}
+        if self.lagging:
+            files["lagging"] = self.lagging
         for name, tensors in files.items():
             packed = {key: tensor.contiguous() for key, tensor in tensors.items()}
             save_file(packed, folder / f"{name}.safetensors")
@@ -161,9 +177,12 @@ class TrainedWeights:
             load_file(folder / f"{name}.safetensors")
             for name in ("weights", "reference", "optimiser")
         )
+        lagging_file = folder / "lagging.safetensors"
+        lagging = load_file(lagging_file) if lagging_file.exists() else {}
         shapes = {name: now.shape for name, now in self.present.items()}
-        if {name: saved.shape for name, saved in weights.items()} != shapes:
-            raise BadInput(f"{folder} was saved with another `checkpoint` or `lora`")
+        for tensors in weights, lagging or weights:
+            if {name: saved.shape for name, saved in tensors.items()} != shapes:
+                raise BadInput(f"{folder} was saved with another `checkpoint` or `lora`")
         self._clear()
         with self._changing():
             for name, master in self._masters.items():
@@ -177,6 +196,9 @@ class TrainedWeights:
         self.reference = {
             name: kept.to(self.present[name], copy=True) for name, kept in reference.items()
         }
+        self.lagging = {
+            name: kept.to(self._masters[name], copy=True) for name, kept in lagging.items()
+        }
         self.version = facts["version"]
 
     @functools.cached_property
@@ -189,6 +211,7 @@ class TrainedWeights:
         return torch.optim.AdamW(self._masters.values())
 
     def _clear(self) -> None:
+        self.lagging = {}
         self._optimiser.state.clear()
         self._optimiser.zero_grad()
 
