@@ -78,5 +78,6 @@ dependencies:
   - pip:
       # For tests/hub. conda-forge's lacks Qwen-Image-Edit Plus, and cannot load a safety checker.
       - diffusers==0.43.0
+      - bitsandbytes==0.51.0  # for `quantize` in diffusers/edit
       - krippendorff  # the reference for `redraft agree`
       - playwright  # drives Chromium in the tests of the report

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import inspect
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from redraft.checkpoints import digest_folder, fetch_folder
 from redraft.lora import check_loaded, new_config
 from safetensors.torch import load_file
 from saved_files import DIFFUSERS_STEM, PEFT_CONFIG, PEFT_STEM
-from trainable import USUAL_TARGETS, name_in_block
+from trainable import is_usual_target, name_in_block
 
 NAME = "default"
 PART, PEFT_PREFIX = "transformer.", "base_model.model."
@@ -44,10 +45,12 @@ class SavedLora:
     def put_on(self, pipeline: Any, lora: dict[str, Any] | None) -> None:
         transformer = pipeline.transformer
         with self._refusing():
-            saved, settings = self._read(pipeline)
+            saved, alphas, settings = self._read(pipeline)
             if strays := [name for name in saved if "lora" not in name]:
                 raise ValueError(f"it is no LoRA alone, as it holds {strays[0]}")
-            pipeline.load_lora_into_transformer(saved, transformer, NAME, metadata=settings)
+            transformer.load_lora_adapter(
+                saved, adapter_name=NAME, network_alphas=alphas, metadata=settings
+            )
         config = getattr(transformer, "peft_config", {}).get(NAME)
         if config is None:
             raise redraft.BadInput(
@@ -60,8 +63,8 @@ class SavedLora:
         exact = {name.removeprefix(PART): tensor for name, tensor in saved.items()}
         peft.set_peft_model_state_dict(transformer, exact, NAME)
 
-    def _read(self, pipeline: Any) -> tuple[dict[str, torch.Tensor], dict[str, Any] | None]:
-        """The tensors and the LoRA's settings, under the names that diffusers has for them."""
+    def _read(self, pipeline: Any) -> tuple[dict[str, torch.Tensor], Any, Any]:
+        """The tensors, any layers' own alphas, and the settings, as diffusers names them."""
         saved = load_file(self._file)
         if any(name.startswith(PEFT_PREFIX) for name in saved):
             if not self._file.with_name(PEFT_CONFIG).exists():
@@ -70,17 +73,22 @@ class SavedLora:
             settings = config.to_dict() | {"inference_mode": False}
             return (
                 {PART + name.removeprefix(PEFT_PREFIX): one for name, one in saved.items()},
+                None,
                 {PART + key: value for key, value in settings.items()},
             )
         if dropped := [name for name in saved if "dora_scale" in name]:
             raise ValueError(f"diffusers would leave out its {dropped[0]}")
-        saved, metadata = pipeline.lora_state_dict(
+        # FLUX's loader drops the alphas unless asked for them. The others fold them in.
+        keeps_alphas = "return_alphas" in inspect.signature(pipeline.lora_state_dict).parameters
+        saved, *alphas, metadata = pipeline.lora_state_dict(
             str(self._file.parent),
             weight_name=self._file.name,
             use_safetensors=True,
             return_lora_metadata=True,
+            **({"return_alphas": True} if keeps_alphas else {}),
         )
-        return saved, metadata and metadata | {f"{PART}inference_mode": False}
+        settings = metadata and metadata | {f"{PART}inference_mode": False}
+        return saved, next(filter(None, alphas), None), settings
 
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:
@@ -100,7 +108,8 @@ def add_new(transformer: Any, lora: dict[str, Any]) -> None:
         for name, module in transformer.named_modules()
         if isinstance(module, torch.nn.Linear) and (kind := name_in_block(name))
     }
-    transformer.add_adapter(new_config(lora, layers, USUAL_TARGETS), NAME)
+    usual = set(filter(is_usual_target, layers.values()))
+    transformer.add_adapter(new_config(lora, layers, usual), NAME)
     ready_to_train(transformer)
 
 

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import redraft
+from input_size import scaling_to_at_most, within_limit
 from PIL.Image import Image
 from pipelines import Family, parameters
 from redraft.pictures import flattened, white_where_marked
@@ -93,9 +94,12 @@ def call_for(
         pictures = [picture.resize((options["width"], options["height"])) for picture in pictures]
     if pictures and not {"width", "height"} & offered.keys():
         arguments |= size_like(pictures[0], pipeline, takes)
+    if options["max_pixels"]:
+        pictures, arguments = within_limit(pipeline, pictures, arguments, options["max_pixels"])
     if len(pictures) > 1:
         arguments["image"] = pictures
-        family.require_several(pipeline, arguments)
+        with scaling_to_at_most(options["max_pixels"], pipeline):
+            family.require_several(pipeline, arguments)
     elif pictures:
         arguments["image"] = pictures[0]
     return pipeline, arguments

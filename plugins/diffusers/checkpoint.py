@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import diffusers
+import diffusers.hooks
 import redraft
 import safetensors
 import torch
@@ -40,6 +41,15 @@ def load(checkpoint: str, revision: str, dtype: str, **parts: Any) -> tuple[Any,
         ) from error
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise redraft.BadInput(f"cannot load {checkpoint}: {error}", option="checkpoint") from error
+
+
+def place(pipeline: Any, device: str, offload_text_encoder: bool) -> None:
+    for name, network in networks(pipeline).items():
+        if offload_text_encoder and name.startswith("text_encoder"):
+            # Layer by layer, since on a small GPU the whole would not fit beside the transformer.
+            diffusers.hooks.apply_group_offloading(network, device, offload_type="leaf_level")
+        else:
+            network.to(device)
 
 
 def networks(pipeline: Any) -> torch.nn.ModuleDict:

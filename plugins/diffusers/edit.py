@@ -10,26 +10,32 @@ from pathlib import Path
 from typing import Any
 
 import adapters
-import flow
-import learning
+import numpy as np
 import redraft
+import scoring
 import torch
 from arguments import call_arguments, call_for
-from checkpoint import load, networks
+from checkpoint import load, networks, place
+from condition import Condition, Conditions
+from denoising import Denoiser
+from families import flow_of
+from flow import generator_of, require_noise_in_range
+from input_size import scaling_to_at_most
+from learning import learn
 from pipelines import Family, parameters
 from positions import use_mrope
-from qwen_image import QwenField, require_flow
+from quantised import quantise
 from redraft.checkpoints import digest_folder
 from redraft.parking import Parked
 from redraft.pictures import flattened
 from redraft.training import TorchPolicy, TrainedWeights
 from saved_files import save_size, with_saved_size
-from trainable import PIPELINES, require_trainable
+from trainable import PIPELINES, require_trainable, why_distilled
 
 SAFETY_FLAGS = ("nsfw_content_detected", "nsfw_detected", "unsafe_images")
 
-# A target is learnt unguided, all along the pipeline's schedule.
-MATCHING = {"true_cfg_scale": 1, "negative_prompt": None, "num_inference_steps": 1000}
+# A target is learnt all along the pipeline's schedule. FLUX.2 would shift that by so many `steps`.
+MATCHING = {"sigmas": np.linspace(1, 1e-3, 1000).tolist()}
 
 
 @contextlib.contextmanager
@@ -62,16 +68,6 @@ def draw_whole(pipeline: Any, arguments: dict[str, Any], seed: int) -> dict[str,
     return {"image": output.images[0]}
 
 
-def generator_of(seed: int) -> torch.Generator:
-    """On the CPU, so that it is the same for every device."""
-    return torch.Generator().manual_seed(seed)
-
-
-def require_noise(options: dict[str, Any]) -> None:
-    if not options["noise"] or options["steps"] == 1:
-        raise redraft.Fatal("RL needs `noise` above 0 and at least 2 `steps`, or nothing is random")
-
-
 @redraft.component
 class Edit(TorchPolicy):
     def __init__(self, setup: redraft.Setup) -> None:
@@ -90,29 +86,29 @@ class Edit(TorchPolicy):
             for key, part in pipeline.components.items()
             if part is not None and key not in self._networks
         }
-        pipeline.to(setup.device)
         self._family = Family(pipeline)
         call_arguments(options, name, self._family.parameters())  # Names a bad option now.
-        for option in ("noise", "frames", "gradient_checkpointing"):
+        require_noise_in_range(options["noise"], options["sde"])
+        for option in ("noise", "frames", "gradient_checkpointing", "quantize"):
             if options[option]:
                 require_trainable(name, option)
+        if options["batch_size"] > 1:
+            require_trainable(name, "batch_size")
+        if options["quantize"]:
+            quantise(pipeline.transformer, options["quantize"], setup.device)
+        place(pipeline, setup.device, options["offload_text_encoder"] and setup.device != "cpu")
 
         trained = pipeline.transformer if name in PIPELINES else torch.nn.Module()
         self.weights = TrainedWeights(trained)
         if options["gradient_checkpointing"]:
             pipeline.transformer.enable_gradient_checkpointing()
-        self._last: tuple[object, QwenField] | None = None
+        self._conditions = Conditions()
 
-    def __call__(self, item: redraft.Item) -> dict[str, Any]:
-        options = self._options | item.sampling
-        if item.wants_rollout:
-            require_noise(options)
-        pipeline, arguments = call_for(item.input, options, self._family)
-        weights = self.weights.as_at_start() if item.wants_base_weights else torch.no_grad()
-        with weights, failing_the_item(pipeline, arguments):
-            if options["noise"] or options["frames"]:
-                return self._draw_in_steps(self._field(pipeline, arguments), options, item)
-            return draw_whole(pipeline, arguments, item.seed)
+    def stream(self, call: redraft.Call) -> None:
+        denoiser = Denoiser()
+        for items in call.batches(self._options["batch_size"]):
+            with self._weights_for(items[0]):
+                self._draw(items, denoiser, call)
 
     def begin(self, keep_reference: bool) -> None:
         self._require_trainable(self._pipeline)
@@ -120,16 +116,21 @@ class Edit(TorchPolicy):
 
     def train(self, training: redraft.Training) -> None:
         options = self._options | training.sampling
-        for example in training:
-            try:
-                self._train_on(example, options, training)
-            except redraft.BadInput as error:
-                training.fail(example, error)
-            else:
+        for examples in training.batches(options["batch_size"]):
+            scorers, accepted = {}, []
+            for example in examples:
+                try:
+                    if scorer := self._scorer(example, options, training):
+                        scorers[scorer] = example
+                    accepted.append(example)
+                except redraft.BadInput as error:
+                    training.fail(example, error)
+            if scorers:
+                learn(scorers, training, self.weights)
+            for example in accepted:
                 training.emit(example)
 
     def park(self, folder: Path) -> None:
-        self._last = None
         self._parked = Parked(
             folder, self._networks, others=self.weights.changeable(), reload=self._reload
         )
@@ -145,6 +146,8 @@ class Edit(TorchPolicy):
         if form == "adapter":
             adapters.export_adapter(self._pipeline, folder)
         elif form == "merged":
+            if self._options["quantize"]:
+                raise redraft.BadInput("a model with `quantize` exports only its adapter")
             adapters.export_merged(self._pipeline, folder)
         else:
             raise redraft.BadInput(f"there is no form '{form}'; expected adapter or merged")
@@ -159,8 +162,10 @@ class Edit(TorchPolicy):
         digests = [digest_folder(self._folder)]
         if self._options["adapter"]:
             digests.append(self._adapter.digest())
-        if self._options["width"]:  # It may come from a file beside the adapter.
+        if self._options["width"]:  # Sizes may come from a file beside the adapter.
             digests.append("{width}x{height}".format_map(self._options))
+        if self._options["max_pixels"]:
+            digests.append(str(self._options["max_pixels"]))
         return "/".join(digests)
 
     def _load(self, checkpoint: str, **parts: Any) -> tuple[Any, Path]:
@@ -180,51 +185,89 @@ class Edit(TorchPolicy):
         pipeline, _ = self._load(str(self._folder), **self._other_parts)
         return networks(pipeline)
 
-    def _field(self, pipeline: Any, arguments: dict[str, Any]) -> QwenField:
-        """A group's prompt and pictures are encoded once."""
-        if self._last is None or self._last[0] != (pipeline, arguments):
-            self._last = (pipeline, arguments), QwenField(pipeline, arguments)
-        return self._last[1]
+    def _weights_for(self, item: redraft.Item) -> contextlib.AbstractContextManager[Any]:
+        if item.wants_base_weights:
+            return self.weights.as_at_start()
+        return self.weights.as_lagging() if item.wants_rollout else torch.no_grad()
 
-    def _draw_in_steps(
-        self, field: QwenField, options: dict[str, Any], item: redraft.Item
-    ) -> dict[str, Any]:
-        generator = generator_of(item.seed)
-        walk = flow.walk(field, field.start(generator), options["noise"], generator)
-        output: dict[str, Any] = {"image": field.decode(walk.latents[-1])}
-        if options["frames"]:
-            output["frames"] = [*map(field.decode, walk.estimates[:-1]), output["image"]]
-        if item.wants_rollout:
-            latents = torch.stack(walk.latents).cpu()
-            version = self.weights.version
-            output["rollout"] = {"logp": walk.logp, "version": version, "latents": latents}
-        return output
+    @contextlib.contextmanager
+    def _calling(self, pipeline: Any, arguments: dict[str, Any]) -> Iterator[None]:
+        limit = self._options["max_pixels"]
+        with failing_the_item(pipeline, arguments), scaling_to_at_most(limit, pipeline):
+            yield
+
+    def _condition(self, pipeline: Any, arguments: dict[str, Any], keep: bool) -> Condition:
+        with self._calling(pipeline, arguments):
+            return self._conditions.get(pipeline, arguments, self.weights.version if keep else None)
+
+    def _draw(self, items: list[redraft.Item], denoiser: Denoiser, call: redraft.Call) -> None:
+        trajectories = {}
+        for item in items:
+            options = self._options | item.sampling
+            try:
+                pipeline, arguments = call_for(item.input, options, self._family)
+                is_batched = options["batch_size"] > 1 and type(pipeline).__name__ in PIPELINES
+                if is_batched or item.wants_rollout or options["noise"] or options["frames"]:
+                    condition = self._condition(pipeline, arguments, keep=item.wants_rollout)
+                    trajectories[item] = denoiser.add(item, condition, options)
+                else:
+                    with self._calling(pipeline, arguments):
+                        output = draw_whole(pipeline, arguments, item.seed)
+                    call.emit(item, output)
+            except (redraft.BadInput, redraft.Refused) as error:
+                call.fail(item, error)
+        denoiser.finish()
+        for item, trajectory in trajectories.items():
+            try:
+                output = trajectory.pictures()
+            except redraft.BadInput as error:
+                call.fail(item, error)
+                continue
+            if item.wants_rollout:
+                output["rollout"] = trajectory.rollout(self.weights.version)
+            call.emit(item, output)
 
     def _require_trainable(self, pipeline: Any) -> None:
-        require_flow(pipeline)
+        flow_of(pipeline)
         if self._options["dtype"] == "fp16":
             raise redraft.BadInput('gradients vanish in fp16; train with dtype = "bf16" or "fp32"')
-        if "scale" in (self._options["arguments"] or {}).get("attention_kwargs", {}):
-            raise redraft.BadInput("an adapter is trained at full strength; remove its `scale`")
+        if not self.weights.present:
+            raise redraft.BadInput("`quantize` freezes the transformer; add `lora` to train it")
+        for key in "attention_kwargs", "joint_attention_kwargs":
+            if "scale" in (self._options["arguments"] or {}).get(key, {}):
+                raise redraft.BadInput("an adapter is trained at full strength; remove its `scale`")
 
-    def _train_on(
+    def _require_method(self, options: dict[str, Any], training: redraft.Training) -> None:
+        """These would fail every rollout, so they end the run."""
+        require_noise_in_range(options["noise"], options["sde"])
+        if training.contrast:
+            if why := why_distilled(self._pipeline.config, options):
+                raise redraft.Fatal(f"DiffusionNFT does not suit a step-distilled model, and {why}")
+        elif not options["noise"] or options["steps"] == 1:
+            raise redraft.Fatal(
+                "RL needs `noise` above 0 and at least 2 `steps`, or nothing is random; "
+                'only objective = "nft" does without'
+            )
+        if training.centred and options["sde"] == "cps":
+            raise redraft.Fatal('GRPO-Guard corrects the steps of Flow-GRPO, and not sde = "cps"')
+
+    def _scorer(
         self, example: redraft.Example, options: dict[str, Any], training: redraft.Training
-    ) -> None:
+    ) -> scoring.Scorer | None:
+        """None when the example is only to be checked."""
         pipeline, arguments = call_for(example.input, options, self._family)
         self._require_trainable(pipeline)
         if example.target is None:
-            require_noise(options)
+            self._require_method(options, training)
         elif example.target.get("image") is None:
             raise redraft.BadInput('the target needs a picture, as in { image = "item.reference" }')
         else:
-            arguments |= MATCHING
+            arguments |= MATCHING | flow_of(pipeline).unguided()
         if training.check_only:
-            return
-        with failing_the_item(pipeline, arguments):
-            field = self._field(pipeline, arguments)
-        if example.target is None:
-            learning.from_rollout(field, options["noise"], example, training, self.weights)
-        else:
-            picture = field.encode(flattened(example.target["image"]))
-            loss = flow.matching_loss(field, picture, generator_of(example.seed))
-            learning.from_loss(loss, example, training, self.weights)
+            return None
+        condition = self._condition(pipeline, arguments, keep=False)
+        if example.target is not None:
+            return scoring.Target(condition, flattened(example.target["image"]), example.seed)
+        if training.contrast:
+            return scoring.Contrast(condition, example.rollout or {}, options, example.seed)
+        return scoring.Replay(condition, example.rollout or {}, options, training.centred)

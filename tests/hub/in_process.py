@@ -21,13 +21,17 @@ def floats(values):
 class Exchange:
     """Stands for a redraft.Call or a redraft.Training."""
 
-    def __init__(self, items, sampling, logp_weights=(), kl_weight=None, check_only=False):
+    check_only = score_only = centred = contrast = False
+
+    def __init__(self, items, sampling, logp_weights=(), kl_weight=None, **flags):
+        """An item's weight is one number, or one for each step."""
         self.items = items
         self.sampling = {"temperature": 1.0, "top_p": 1.0, "max_tokens": 6} | sampling
         self.logp_weights = dict(zip(items, logp_weights, strict=False))
         self.kl_weight = kl_weight
         self.wants_kl = kl_weight is not None
-        self.check_only = check_only
+        assert all(hasattr(self, flag) for flag in flags)
+        vars(self).update(flags)
         self._results = {}
 
     def __iter__(self):
@@ -45,7 +49,20 @@ class Exchange:
     def weigh(self, item, logp, kl):
         self._results[item] = {"logp": floats(logp), "kl": floats(kl) if self.wants_kl else []}
         kl_weights = [self.kl_weight] * len(logp) if self.wants_kl else []
-        return redraft.Weights([self.logp_weights[item]] * len(logp), kl_weights)
+        weight = self.logp_weights[item]
+        return redraft.Weights(
+            weight if isinstance(weight, list) else [weight] * len(logp), kl_weights
+        )
 
     def results(self):
         return [self._results[item] for item in self.items]
+
+
+def answers(component, items):
+    """Of a component that has `stream`. A failure is raised."""
+    call = Exchange(items, {})
+    component.stream(call)
+    for result in call.results():
+        if isinstance(result, Exception):
+            raise result
+    return call.results()

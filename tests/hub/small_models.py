@@ -1,7 +1,9 @@
 """Small random checkpoints, as transformers and diffusers make them."""
 
 import functools
+import json
 import string
+import struct
 
 import diffusers
 import qwen
@@ -115,8 +117,8 @@ def t5_tokenizer():
     return transformers.T5Tokenizer([(piece, -1.0) for piece in pieces], extra_ids=0)
 
 
-def picture_vae(**more):
-    return diffusers.AutoencoderKL(
+def picture_vae(kind=diffusers.AutoencoderKL, **more):
+    return kind(
         block_out_channels=[4, 4],
         down_block_types=["DownEncoderBlock2D"] * 2,
         up_block_types=["UpDecoderBlock2D"] * 2,
@@ -201,6 +203,45 @@ def kontext():
     return [pipeline]
 
 
+def flux2(kind="Flux2Pipeline", **more):
+    """Its text encoder is too shallow for the default of `text_encoder_out_layers`."""
+    is_klein = "Klein" in kind
+    text = qwen.TEXT | {"hidden_size": 8, "head_dim": 2, "num_hidden_layers": 3}
+    tokenizer = qwen.tokenizer()
+    if is_klein:
+        tokenizer.chat_template = CHATML
+        encoder = transformers.Qwen3ForCausalLM(transformers.Qwen3Config(**text))
+    else:
+        tokenizer.chat_template = qwen.INSTRUCT_TEMPLATE
+        config = transformers.Mistral3Config(
+            text_config=text | {"model_type": "mistral"},
+            vision_config=CLIP_VISION | {"model_type": "pixtral"},
+        )
+        encoder = transformers.Mistral3ForConditionalGeneration(config)
+    vae = picture_vae(diffusers.AutoencoderKLFlux2, latent_channels=1)
+    vae.bn.running_mean.normal_()
+    vae.bn.running_var.uniform_(0.5, 2)
+    pipeline = getattr(diffusers, kind)(
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True),
+        vae=vae,
+        text_encoder=reference.randomised(encoder),
+        tokenizer=tokenizer,
+        transformer=diffusers.Flux2Transformer2DModel(
+            in_channels=4,
+            num_layers=1,
+            num_single_layers=1,
+            attention_head_dim=16,
+            num_attention_heads=1,
+            joint_attention_dim=24,
+            timestep_guidance_channels=16,
+            axes_dims_rope=(4, 4, 4, 4),
+            guidance_embeds=not is_klein,
+        ),
+        **more,
+    )
+    return [pipeline]
+
+
 def stable_diffusion(kind="StableDiffusionPipeline", channels=4, objects_to_all=False):
     checker = None
     if objects_to_all:
@@ -249,6 +290,33 @@ def wan():
     return [pipeline]
 
 
+def outline_of_qwen_image_edit(folder):
+    """Its configs and safetensors headers at full size, with no weights.
+
+    diffusers' defaults are the released model's sizes. The text encoder is Qwen2.5-VL-7B.
+    """
+    text = {"hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28}
+    text |= {"num_attention_heads": 28, "num_key_value_heads": 4, "vocab_size": 152064}
+    vision = {"hidden_size": 1280, "intermediate_size": 3420, "out_hidden_size": 3584}
+    config = transformers.Qwen2_5_VLConfig(text_config=text, vision_config=vision)
+    with torch.device("meta"):
+        parts = {
+            "transformer": diffusers.QwenImageTransformer2DModel(),
+            "vae": diffusers.AutoencoderKLQwenImage(),
+            "text_encoder": transformers.Qwen2_5_VLForConditionalGeneration(config),
+        }
+    index = {"_class_name": "QwenImageEditPlusPipeline"}
+    for name, part in parts.items():
+        is_text = name == "text_encoder"
+        (config.save_pretrained if is_text else part.save_config)(folder / name)
+        index[name] = ["transformers" if is_text else "diffusers", type(part).__name__]
+        header = json.dumps({key: {"shape": one.shape} for key, one in part.state_dict().items()})
+        file = folder / name / f"{'model' if is_text else 'diffusion_pytorch_model'}.safetensors"
+        file.write_bytes(struct.pack("<Q", len(header)) + header.encode())
+    (folder / "model_index.json").write_text(json.dumps(index))
+    return folder
+
+
 MAKERS = {family: functools.partial(vlm, family) for family in reference.FAMILIES} | {
     "text": text_model,
     "gemma3": lambda: other_family("gemma3"),
@@ -258,6 +326,9 @@ MAKERS = {family: functools.partial(vlm, family) for family in reference.FAMILIE
     "qwen_edit_plus": lambda: qwen_edit("QwenImageEditPlusPipeline"),
     "qwen_21": qwen_21,
     "kontext": kontext,
+    "flux2": flux2,
+    "klein": lambda: flux2("Flux2KleinPipeline"),
+    "klein_few_steps": lambda: flux2("Flux2KleinPipeline", is_distilled=True),
     "sd": stable_diffusion,
     "sd_inpaint": lambda: stable_diffusion("StableDiffusionInpaintPipeline", 9),
     "sd_checked": lambda: stable_diffusion(objects_to_all=True),

@@ -29,6 +29,7 @@ def give_positions(encoder, _, inputs):
 
 def stock(checkpoint, adapter=None, dtype=torch.float32, kind="DiffusionPipeline"):
     pipeline = getattr(diffusers, kind).from_pretrained(checkpoint, torch_dtype=dtype)
+    pipeline.set_progress_bar_config(disable=True)
     pipeline.text_encoder.register_forward_pre_hook(give_positions, with_kwargs=True)
     if adapter:
         pipeline.load_lora_weights(adapter)

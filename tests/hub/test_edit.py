@@ -12,7 +12,7 @@ import torch
 from driver import noise
 from edit import Edit
 from harness import ROOT
-from in_process import setup
+from in_process import answers, setup
 from PIL import Image
 from redraft.pictures import flattened, white_where_marked
 from stock import stock
@@ -28,9 +28,8 @@ def editor(checkpoint, **options):
     model = Edit(setup(manifest, "edit", checkpoint=str(checkpoint), **{"steps": 2} | options))
 
     def edit(*images, mask=None):
-        return model(
-            redraft.Item({"instruction": "a fox", "images": images, "mask": mask}, seed=SEED)
-        )
+        item = redraft.Item({"instruction": "a fox", "images": images, "mask": mask}, seed=SEED)
+        return answers(model, [item])[0]
 
     return edit
 

@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-from types import SimpleNamespace
 
 import diffusers
 import flow
@@ -12,12 +11,14 @@ import peft
 import plan_edit
 import pytest
 import redraft
+import scoring
 import torch
+from condition import Condition
+from denoising import Trajectory
 from driver import noise
 from edit import Edit
 from harness import ROOT
-from in_process import Exchange, setup
-from qwen_image import QwenField
+from in_process import Exchange, answers, setup
 from redraft.checkpoints import digest_folder
 from safetensors.torch import load_file, save_file
 from stock import positions, stock
@@ -43,20 +44,22 @@ def open_editor(checkpoint, **options):
 
 
 def draw(editor, ports=PORTS, seed=0, base=False, **sampling):
-    return editor(redraft.Item(ports, seed=seed, sampling=sampling, wants_base_weights=base))
+    item = redraft.Item(ports, seed=seed, sampling=sampling, wants_base_weights=base)
+    return answers(editor, [item])[0]
 
 
 def roll_out(editor, ports=PORTS, seed=0, sampling=NOISY):
-    output = editor(redraft.Item(ports, seed=seed, sampling=sampling, wants_rollout=True))
-    return redraft.Example(ports, rollout=output["rollout"])
+    item = redraft.Item(ports, seed=seed, sampling=sampling, wants_rollout=True)
+    (output,) = answers(editor, [item])
+    return redraft.Example(ports, seed=seed, rollout=output["rollout"])
 
 
 def lesson(seed=0):
     return redraft.Example(PORTS, seed=seed, target={"image": WANTED})
 
 
-def train(editor, examples, weight=-1.0, **more):
-    training = Exchange(examples, NOISY, [weight] * len(examples), **more)
+def train(editor, examples, weight=-1.0, sampling=NOISY, **more):
+    training = Exchange(examples, sampling, [weight] * len(examples), **more)
     editor.train(training)
     return training.results()
 
@@ -91,14 +94,23 @@ def test_a_step_has_the_worked_values():
     assert (first.g, last.g) == (pytest.approx(0.7 * math.sqrt(1 / 0.25)), 0)
 
 
-def test_the_field_that_matching_aims_at_leads_to_the_picture():
-    picture, sigmas = torch.tensor([0.3, -2.0]), torch.tensor([1.0, 0.8, 0.3, 0.0])
-    field = SimpleNamespace(sigmas=sigmas, velocity=lambda x, at: (x - picture) / sigmas[at])
-    generator = torch.Generator().manual_seed(0)
-    assert max(flow.matching_loss(field, picture, generator) for _ in range(8)) < 1e-10
-    walk = flow.walk(field, torch.ones(2), 0.7, generator)
-    for reached in *walk.estimates, walk.latents[-1]:
-        torch.testing.assert_close(reached, picture)
+def test_the_velocity_that_matching_aims_at_leads_to_the_picture(saved):
+    condition = Condition(stock(saved("qwen_edit")), stock_arguments())
+    picture = condition.encode(WANTED)
+
+    def straight(point):
+        return (point.latent - picture) / condition.sigmas[point.level]
+
+    for seed in range(8):
+        target = scoring.Target(condition, WANTED, seed)
+        assert -target.logp(0, straight(*target.points), None) < 1e-8
+    options = options_for("", frames=True, **NOISY).options
+    trajectory = Trajectory(condition, options, seed=0)
+    for _ in range(3):
+        trajectory.advance(straight(trajectory.point()))
+    torch.testing.assert_close(trajectory.rollout(0)["result"], picture)
+    frames = trajectory.pictures()["frames"]
+    assert max(distance(frame, condition.decode(picture)) for frame in frames) <= 1
 
 
 def test_the_text_encoder_gets_rows_and_columns_for_a_picture(saved):
@@ -131,10 +143,10 @@ def test_the_text_encoder_gets_rows_and_columns_for_a_picture(saved):
 
 def test_a_target_is_encoded_as_the_pipeline_encodes_an_input(saved):
     pipeline = stock(saved("qwen_edit"))
-    field = QwenField(pipeline, stock_arguments())
+    condition = Condition(pipeline, stock_arguments())
     pixels = pipeline.image_processor.preprocess(PICTURE, 64, 128).unsqueeze(2)
     _, expected = pipeline.prepare_latents(pixels, 1, 4, 64, 128, torch.float32, "cpu", None)
-    torch.testing.assert_close(field.encode(PICTURE), expected)
+    torch.testing.assert_close(condition.encode(PICTURE), expected)
 
 
 @pytest.mark.parametrize(
@@ -206,7 +218,8 @@ def test_the_gradient_is_that_of_the_pipelines_own_loop(saved, tmp_path):
     (ours,) = train(editor, [example], weight=-0.6, kl_weight=0.3)
 
     editor.export("adapter", tmp_path)
-    pipeline, latents = stock(checkpoint, tmp_path), example.rollout["latents"]
+    pipeline = stock(checkpoint, tmp_path)
+    latents = [*example.rollout["latents"], example.rollout["result"]]
     steps = replayed_by(pipeline, latents)
     logp, kl = [], []
     for (mean, g, dt), (start, _, _), reached in zip(
@@ -373,7 +386,11 @@ def test_the_editor_holds_what_was_planned(saved, options):
 
 
 @pytest.mark.parametrize(
-    "options", [{"lora": LORA}, {"adapter": "any"}, {"noise": 0.7}, {"frames": True}]
+    "options",
+    [
+        *({"lora": LORA}, {"adapter": "any"}, {"noise": 0.7}, {"frames": True}),
+        *({"batch_size": 2}, {"quantize": "int8"}),
+    ],
 )
 def test_another_pipeline_refuses_the_options_of_training(saved, options):
     with pytest.raises(redraft.BadInput, match="StableDiffusionPipeline cannot be") as caught:
@@ -384,7 +401,7 @@ def test_another_pipeline_refuses_the_options_of_training(saved, options):
 @pytest.mark.parametrize(
     ("name", "options", "changes", "words"),
     [
-        ("kontext", {}, {}, "FluxKontextPipeline cannot be trained"),
+        ("sd", {}, {}, "StableDiffusionImg2ImgPipeline cannot be trained"),
         ("qwen_edit", {}, {"input": PORTS | {"mask": PICTURE}}, "with no `mask`"),
         ("qwen_edit", {}, {"target": {"frames": [WANTED]}}, "the target needs a picture"),
         ("qwen_edit", {"dtype": "fp16"}, {}, 'dtype = "bf16"'),
@@ -400,7 +417,7 @@ def test_sampling_that_cannot_be_trained_on_is_refused(saved):
     editor = open_editor(saved("qwen_edit"), lora=LORA)
     for sampling in {"noise": 0.0}, NOISY | {"steps": 1}:
         with pytest.raises(redraft.Fatal, match="`noise` above 0 and at least 2 `steps`"):
-            roll_out(editor, sampling=sampling)
+            train(editor, [redraft.Example(PORTS)], sampling=sampling, check_only=True)
     longer = roll_out(editor, sampling=NOISY | {"steps": 4})
     assert "no rollout of this size" in str(train(editor, [longer])[0])
     with pytest.raises(redraft.BadInput, match="must fall from 1 to 0"):

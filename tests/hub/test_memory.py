@@ -14,7 +14,7 @@ import redraft
 import torch
 from edit import Edit
 from harness import ROOT
-from in_process import setup
+from in_process import answers, setup
 from redraft.parking import Parked
 from safetensors.torch import load_file, save_file
 from test_chat import LORA, PICTURED, UPDATE, open_chat, random_adapter, sample, train
@@ -119,14 +119,14 @@ def test_an_editor_draws_the_same_after_parking_and_as_planned(saved, tmp_path, 
     made = setup(EDIT, "edit", checkpoint=str(saved(name)), steps=1, width=16, height=16)
     editor = Edit(made)
     item = redraft.Item({"instruction": "a fox"}, seed=1)
-    expected = editor(item)
+    expected = answers(editor, [item])
     held = size_of(editor._networks.parameters())
     work = redraft.Item({"training": False, "reference": False})
     assert plan_edit.Edit(made)(work)["weights"] == pytest.approx(held, rel=0.01)
     editor.park(tmp_path)
     assert size_of(editor._networks.parameters()) == 0
     editor.restore()
-    assert editor(item) == expected
+    assert answers(editor, [item]) == expected
 
 
 def plan(checkpoint, training=False, **options):

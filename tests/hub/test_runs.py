@@ -9,6 +9,7 @@ from driver import noise
 from harness import EVAL, ROOT, settings
 from PIL import Image
 from safetensors.torch import load
+from small_models import outline_of_qwen_image_edit
 from stock import stock
 from test_examples import slow
 
@@ -168,6 +169,7 @@ def test_vigor_takes_a_step_and_its_lora_draws_the_same_in_diffusers(workspace, 
     (seed_picture,) = (workspace.folder / "seeds").glob("*.png")
     checkpoint = saved("qwen_edit_plus")
     editor = f'checkpoint = "{checkpoint}", dtype = "fp32", steps = 2, width = 64, height = 64'
+    editor += ", max_pixels = 1048576"  # As diffusers has it.
     trained = run("pictures", f"{{ {editor} }}")
 
     assert trained.metrics("after")["solved"]["n"] == 1
@@ -194,6 +196,72 @@ def test_vigor_takes_a_step_and_its_lora_draws_the_same_in_diffusers(workspace, 
     assert theirs() != ours
     pipeline.load_lora_weights(workspace.folder / "lora")
     assert theirs() == ours
+
+
+def test_vigor_is_planned_within_one_card(workspace, tmp_path):
+    checkpoint = outline_of_qwen_image_edit(tmp_path / "outline")
+
+    def planned(budget, *more):
+        changes = settings(
+            f"models.editor.checkpoint={checkpoint}", f"memory.cuda:0={budget}", *more
+        )
+        checked = workspace.redraft("check", ROOT / "configs/vigor_editor.toml", *changes)
+        print(checked.stdout)
+        (peak,) = re.findall(r"on cuda:0.*?planned peak: ([\d.]+) GiB", checked.stdout, re.S)
+        return float(peak) * 2**30
+
+    # The transformer has 20.4 billion weights, of 16 bits and then of 4.5.
+    assert 40.8e9 < planned("80GiB") < 80e9
+    assert 11.4e9 < planned("24GiB", "models.editor.quantize=int4") < 24e9
+
+
+METHODS = """
+threads = 1
+data.rows = {{ use = "files/table", path = "rows.jsonl" }}
+models.keep = {{ use = "spy/keep", folder = "." }}
+graphs.g.draw = {{ model = "editor", in = {{ instruction = "item.prompt" }} }}
+graphs.g.keep = {{ model = "keep", in = {{ instruction = "item.prompt", image = "draw.image" }} }}
+
+[models.editor]
+use = "diffusers/edit"
+checkpoint = "{checkpoint}"
+lora = {{ rank = 2, alpha = 4 }}
+quantize = "int8"
+batch_size = 2
+steps = 4
+width = 16
+height = 16
+arguments.max_sequence_length = 8
+"""
+METHOD = """
+[[stages]]
+name = "{name}"
+kind = "rl"
+train = "draw"
+objective = "{name}"
+sampling = {{ {sampling} }}
+steps = 2
+batch = 1
+group = 4
+kl = 0.1
+rewards = {{ score = "keep.score" }}
+advantage = {{ use = "advantages/grpo" }}
+"""
+
+
+def test_the_editor_trains_by_each_method(workspace, saved):
+    methods = {"ppo": 'sde = "cps", window = 2', "guard": "window = 2", "nft": "noise = 0"}
+    stages = "".join(METHOD.format(name=name, sampling=one) for name, one in methods.items())
+    workspace.write("spy/plugin.toml", SPY_MANIFEST)
+    workspace.write("spy/spy.py", SPY)
+    workspace.write("rows.jsonl", '{"prompt": "a fox"}\n')
+    workspace.write("config.toml", METHODS.format(checkpoint=saved("kontext")) + stages)
+    run = workspace.run("config.toml", "--plugin-path", "spy")
+    for name in methods:
+        assert [norm > 0 for norm in run.curve("train/gradient_norm", name)] == [True] * 2
+        assert ("lagging.safetensors" in run.checkpoint(name)) == (name == "nft")
+    for name in "ppo", "guard":
+        assert run.curve("train/logp_gap", name) == pytest.approx([0, 0], abs=1e-5)
 
 
 def test_the_manuals_models_pass_check(workspace):
