@@ -5,7 +5,10 @@
  * `logp` holds the log-probability of each step under the distribution that it was drawn from.
  * `version` counts the optimiser steps that the weights had taken. Other fields are the plugin's
  * own. A policy whose steps are tokens has just one, {tokens: [integer, ...]}, so that a rollout
- * can be built from token ids that were sampled elsewhere.
+ * can be built from token ids that were sampled elsewhere. A flow policy that takes
+ * RD_TRAIN_CENTRED adds {deviations: [real, ...], spans: [real, ...]}: each step's standard
+ * deviation, and its fall in the noise level. One that takes RD_TRAIN_CONTRAST has the sampling
+ * option `nft_beta`.
  *
  * A function that gives RD_OUT_OF_MEMORY must be safe to call again, once there is more.
  *
@@ -37,7 +40,14 @@ enum {
   RD_TRAIN_CHECK_ONLY = 2,
   /* Every weight will be 0, so nothing need be kept for a gradient, and `begin` may not have been
    * called. A teacher is asked so. Since ABI 1.1. */
-  RD_TRAIN_SCORE_ONLY = 4
+  RD_TRAIN_SCORE_ONLY = 4,
+  /* For GRPO-Guard: add D / (2 deviation^2) to each `logp`, where D is the mean squared distance of
+   * the step's mean from the one that it was drawn about. Since ABI 1.1. */
+  RD_TRAIN_CENTRED = 8,
+  /* For DiffusionNFT: in place of the rollout's steps, report two for each noise level that its
+   * result is trained at: minus the error of the positive velocity, and minus that of the negative
+   * one, each over beta. Since ABI 1.1. */
+  RD_TRAIN_CONTRAST = 16
 };
 
 typedef struct rd_objective {
@@ -60,6 +70,11 @@ typedef struct rd_update {
   double beta2;
   double epsilon;
   double weight_decay;
+
+  /* Above 0, a lagging copy of the weights draws the rollouts. It starts as the weights before this
+   * step, and after each becomes lag x itself + (1 - lag) x the new ones. 0 and `begin` drop it,
+   * and `save` keeps it. Only for a policy that takes RD_TRAIN_CONTRAST. Since ABI 1.1. */
+  double lag;
 } rd_update;
 
 typedef struct rd_policy {

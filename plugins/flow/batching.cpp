@@ -4,6 +4,8 @@
 #include <redraft/sdk/torch/bridge.hpp>
 #include <sstream>
 
+#include "noise.hpp"
+
 namespace flow {
 namespace {
 
@@ -37,18 +39,32 @@ at::Tensor read_target(const rd::Image& image, const Canvas& canvas) {
   return canvas.to_patches(image);
 }
 
-at::Tensor read_latents(const rd::Value& rollout, const Canvas& canvas, int64_t steps) {
-  at::Tensor latents = rd::torch::from_value(rollout["latents"].tensor());
-  if (!latents.sizes().equals({steps, canvas.patches(), canvas.patch_values()})) {
+Walk read_walk(const rd::Value& rollout, const Canvas& canvas, const Schedule& schedule) {
+  const auto tensor = [&](const char* name) {
+    return rd::torch::from_value(rollout[name].tensor());
+  };
+  Walk walk{.first = rollout["first"].integer(), .result = tensor("result")};
+  const int64_t noisy = schedule.noisy_steps();
+  if (!walk.result.sizes().equals({canvas.patches(), canvas.patch_values()}) ||
+      std::ssize(rollout["logp"].list()) != noisy || walk.first + noisy >= schedule.steps()) {
     throw rd::bad_input("the rollout was not drawn for this input with this many steps");
   }
-  return latents;
+  if (noisy > 0) {
+    walk.latents = tensor("latents");
+    walk.velocities = tensor("velocities");
+  }
+  return walk;
 }
 
-Row read_row(const rd::Item& item, const Canvas& canvas, const rd::Record& sampling) {
+Row read_row(
+    const rd::Item& item,
+    const Canvas& canvas,
+    const Schedule& schedule,
+    const rd::Objective& objective) {
   Row row{item};
   if (const rd::Value& rollout = item.input["rollout"]; !rollout.is_null()) {
-    row.latents = read_latents(rollout, canvas, sampling["steps"].integer());
+    row.walk = read_walk(rollout, canvas, schedule);
+    row.passes = objective.contrast() ? schedule.level_count() : schedule.noisy_steps();
   } else if (const rd::Value& target = item.input["target"]; !target.is_null()) {
     if (target["image"].is_null()) {
       throw rd::bad_input(R"(the target has no image; write target = { image = "item.NAME" })");
@@ -107,7 +123,10 @@ Prompt Batcher::read_prompt(const rd::Record& input) const {
 }
 
 void Batcher::for_each_batch(
-    rd::Call& call, bool training, const std::function<void(const Batch&)>& process) const {
+    rd::Call& call,
+    const Schedule& schedule,
+    const rd::Objective* objective,
+    const std::function<void(const Batch&)>& process) const {
   std::map<Canvas, Batch> open;
   Prompt prompt{};
   std::optional<uint64_t> prompt_group;
@@ -115,10 +134,12 @@ void Batcher::for_each_batch(
     Row row{};
     try {
       if (prompt_group != item->group) {
-        prompt = read_prompt(training ? item->input["input"].record() : item->input);
+        prompt = read_prompt(objective != nullptr ? item->input["input"].record() : item->input);
+        prompt.seed = item->seed;
         prompt_group = item->group;
       }
-      row = training ? read_row(*item, prompt.canvas, call.sampling()) : Row{*item};
+      row =
+          objective != nullptr ? read_row(*item, prompt.canvas, schedule, *objective) : Row{*item};
     } catch (const rd::Error& error) {
       if (error.status() != RD_BAD_INPUT) {
         throw;
@@ -127,13 +148,19 @@ void Batcher::for_each_batch(
       continue;
     }
 
+    const bool is_misread = objective == nullptr && schedule.source_noise() > 0;
+    if (is_misread) {
+      prompt.misreading = gaussian(prompt.source.sizes(), rd::derive(item->seed, "source"))
+                              .mul_(schedule.source_noise());
+    }
     Batch& batch = open[prompt.canvas];
     const auto starts_group = [&] {
-      return batch.prompts.empty() || !batch.prompts.back().source.is_same(prompt.source);
+      return batch.prompts.empty() || is_misread ||
+             !batch.prompts.back().source.is_same(prompt.source);
     };
     const auto new_tokens = [&] {
       const int64_t patches = prompt.canvas.patches();
-      return row.passes() * patches + (starts_group() ? patches + std::ssize(prompt.words) : 0);
+      return row.passes * patches + (starts_group() ? patches + std::ssize(prompt.words) : 0);
     };
     if (!batch.rows.empty() && batch.tokens + new_tokens() > batch_tokens_) {
       process(std::exchange(batch, {}));

@@ -12,11 +12,19 @@
 namespace flow {
 namespace {
 
-void require_trainable(const rd::Record& sampling) {
-  if (sampling["steps"].integer() < 2 || sampling["noise"].number() == 0) {
+void require_trainable(const Schedule& schedule, const rd::Objective& objective) {
+  if (schedule.noisy_steps() == 0 && !objective.contrast()) {
     throw rd::bad_input(
         "RL learns from the steps that add noise, which the last does not; it needs steps of at "
-        "least 2 and noise above 0");
+        R"(least 2 and noise above 0, or else objective = "nft")");
+  }
+  if (schedule.source_noise() > 0 && !objective.contrast()) {
+    throw rd::bad_input(
+        R"(no step's probability accounts for source_noise, so it needs objective = "nft")");
+  }
+  if (schedule.preserves() && objective.centred()) {
+    throw rd::bad_input(
+        R"(objective = "guard" corrects Flow-GRPO's own steps; leave out sde = "cps")");
   }
 }
 
@@ -33,29 +41,31 @@ class Editor final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> 
 
   void call(rd::Call& call) override {
     enter();
-    if (call.wants_rollouts()) {
-      require_trainable(call.sampling());
-    }
-    const Tensors used = call.wants_base_weights() ? base_weights() : weights();
+    const Schedule schedule(call.sampling(), sizes_.settings.shift);
+    const bool lags = call.wants_rollouts() && !training_.lagging().empty();
+    const Tensors& trained = lags ? training_.lagging() : weights();
+    const Tensors used = call.wants_base_weights() ? base_weights() : trained;
     const Network network(sizes_, used);
-    batcher_.for_each_batch(call, /*training=*/false, [&](const Batch& batch) {
-      sample(network, batch, steps_of(call), training_.version(), call);
+    batcher_.for_each_batch(call, schedule, nullptr, [&](const Batch& batch) {
+      sample(network, batch, schedule, training_.version(), call);
     });
   }
 
   void train(rd::Call& call, const rd::Objective& objective) override {
     enter();
-    batcher_.for_each_batch(call, /*training=*/true, [&](const Batch& batch) {
+    const Schedule schedule(call.sampling(), sizes_.settings.shift);
+    batcher_.for_each_batch(call, schedule, &objective, [&](const Batch& batch) {
       for (const Row& row : batch.rows) {
         if (!row.target.defined()) {
-          require_trainable(call.sampling());
+          require_trainable(schedule, objective);
         }
-        if (!row.target.defined() && !row.latents.defined() && !objective.check_only()) {
+        if (!row.target.defined() && !row.walk && !objective.check_only()) {
           throw rd::bad_input("there is nothing to train on: no target, and no rollout");
         }
       }
       if (!objective.check_only()) {
-        train_on(sizes_, training_, batch, steps_of(call), shift(), objective);
+        train_on(
+            sizes_, training_, batch, schedule, call.sampling()["nft_beta"].number(), objective);
       }
       for (const Row& row : batch.rows) {
         call.emit(row.item, {});
@@ -98,12 +108,6 @@ class Editor final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> 
   Tensors base_weights() const {
     return starting_weights(
         sizes_, setup_.options["checkpoint"], setup_.seed, rd::torch::device(setup_.device));
-  }
-
-  double shift() const { return sizes_.settings.shift; }
-
-  std::vector<Step> steps_of(const rd::Call& call) const {
-    return schedule(call.sampling()["steps"].integer(), shift(), call.sampling()["noise"].number());
   }
 
   rd::Setup setup_;

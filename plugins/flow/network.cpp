@@ -109,7 +109,12 @@ Context Network::encode(const std::vector<Prompt>& prompts) const {
     layout.padding = padding.view({words.size(0), 1, 1, -1}).to(device());
   }
 
-  const at::Tensor tokens = at::cat({linear("source", sources).add(places), text}, 1);
+  at::Tensor seen = sources;
+  if (prompts.front().misreading.defined()) {
+    std::ranges::transform(prompts, pictures.begin(), &Prompt::misreading);
+    seen = sources.add(at::stack(pictures).to(device()));
+  }
+  const at::Tensor tokens = at::cat({linear("source", seen).add(places), text}, 1);
   const at::Tensor states = run("encoder", sizes_.encoder_layers, tokens, layout);
   return {canvas, sources, states.slice(1, 0, canvas.patches())};
 }

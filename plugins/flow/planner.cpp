@@ -25,7 +25,7 @@ class Planner final : public rd::Component {
       const bool training = item.input["training"].boolean();
       const int64_t steps = call.sampling()["steps"].integer();
       const int64_t gradients = training ? weights_ : 0;
-      const int64_t copies = item.input["reference"].boolean() ? 4 : 3;
+      const int64_t copies = item.input["reference"].boolean() ? 5 : 4;  // One may lag.
       return rd::Record{
           {"weights", weights_},
           {"training_state", copies * weights_},

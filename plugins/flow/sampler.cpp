@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
 
 #include <redraft/sdk/torch/bridge.hpp>
 
@@ -11,64 +12,104 @@
 namespace flow {
 namespace {
 
-/// What became of a batch. Each element is of one step, and holds all the rows.
-struct Trajectory {
-  std::vector<at::Tensor> latents;             ///< Before the step.
-  std::vector<at::Tensor> logp;                ///< Of the steps that add noise.
-  std::vector<std::vector<rd::Image>> frames;  ///< Unless all are wanted, only the last.
+/// One row's way from noise to a picture.
+struct Way {
+  const Row* row;
+  int64_t first_noisy;
+  at::Tensor latent;
+  std::vector<at::Tensor> latents;
+  std::vector<at::Tensor> velocities;
+  std::vector<at::Tensor> logp;
+  rd::List frames;  ///< Unless all are wanted, only the last.
+
+  void advance(int64_t index, const Schedule& schedule, const at::Tensor& velocity) {
+    const Step step = schedule.step(index, first_noisy);
+    const at::Tensor before =
+        std::exchange(latent, latent.mul(step.latent_gain).add_(velocity, step.velocity_gain));
+    if (step.deviation == 0) {
+      return;
+    }
+    const at::Tensor noise = gaussian(latent.sizes(), rd::derive(row->item.seed, index + 1));
+    latent.add_(noise.to(latent.device()), step.deviation);
+    if (latents.empty()) {
+      latents.push_back(before);
+    }
+    latents.push_back(latent);
+    velocities.push_back(velocity);
+    logp.push_back(noise.square()
+                       .mean()
+                       .mul_(-step.precision * step.deviation * step.deviation)
+                       .add_(step.peak_logp));
+  }
+
+  rd::Record rollout(const Schedule& schedule, int64_t version) const {
+    rd::List logps;
+    rd::List deviations;
+    rd::List spans;
+    for (const at::Tensor& own : logp) {
+      const Step step = schedule.step(first_noisy + std::ssize(logps), first_noisy);
+      logps.emplace_back(own.item<double>());
+      deviations.emplace_back(step.deviation);
+      spans.emplace_back(step.span);
+    }
+    rd::Record record{
+        {"logp", logps},
+        {"version", version},
+        {"deviations", deviations},
+        {"spans", spans},
+        {"first", first_noisy},
+        {"result", rd::torch::to_value(latent.cpu())}};
+    if (!logp.empty()) {
+      record.set("latents", rd::torch::to_value(at::stack(latents).cpu()));
+      record.set("velocities", rd::torch::to_value(at::stack(velocities).cpu()));
+    }
+    return record;
+  }
 };
 
-at::Tensor draw_noise(const Batch& batch, uint64_t draw, at::Device device) {
-  std::vector<at::Tensor> rows;
-  rows.reserve(batch.rows.size());
+std::vector<Way> start_ways(const Batch& batch, const Schedule& schedule, at::Device device) {
+  std::vector<Way> ways;
   for (const Row& row : batch.rows) {
-    rows.push_back(gaussian(batch.prompts.front().source.sizes(), rd::derive(row.item.seed, draw)));
+    const Prompt& prompt = batch.prompts[row.prompt];
+    const uint64_t seed = schedule.shares_start() ? prompt.seed : row.item.seed;
+    const at::Tensor noise = gaussian(prompt.source.sizes(), rd::derive(seed, 0));
+    ways.push_back({&row, schedule.first_noisy_step(seed), noise.to(device)});
   }
-  return at::stack(rows).to(device);
+  return ways;
 }
 
-Trajectory denoise(
-    const Network& network, const Batch& batch, const std::vector<Step>& steps, bool all_frames) {
+/// The ways of a group that have not yet parted are computed once.
+void take_step(
+    const Network& network,
+    const Context& prompts,
+    const Schedule& schedule,
+    int64_t index,
+    const Canvas* frames,
+    std::vector<Way>& ways) {
+  std::vector<at::Tensor> distinct;
   std::vector<int64_t> places;
-  std::ranges::transform(batch.rows, std::back_inserter(places), &Row::prompt);
-  const Context context = network.encode(batch.prompts).select(places);
-
-  Trajectory trajectory;
-  at::Tensor latents = draw_noise(batch, 0, network.device());
-  for (const Step& step : steps) {
-    rd::throw_if_cancelled();
-    trajectory.latents.push_back(latents);
-    const at::Tensor sigmas = at::full({latents.size(0), 1, 1}, step.sigma, latents.options());
-    const at::Tensor velocity = network.velocity(context, latents, sigmas);
-    if (all_frames || &step == &steps.back()) {
-      trajectory.frames.push_back(batch.canvas().to_images(latents.sub(velocity, step.sigma)));
+  std::vector<size_t> own;
+  for (const Way& way : ways) {
+    const bool is_shared = schedule.shares_start() && index <= way.first_noisy;
+    if (!is_shared || places.empty() || places.back() != way.row->prompt) {
+      distinct.push_back(way.latent);
+      places.push_back(way.row->prompt);
     }
-    latents = latents.mul(step.latent_gain).add_(velocity, step.velocity_gain);
-    if (step.deviation > 0) {
-      const at::Tensor noise = draw_noise(batch, trajectory.latents.size(), network.device());
-      latents.add_(noise, step.deviation);
-      trajectory.logp.push_back(
-          noise.square().mean({1, 2}).mul_(-0.5).add_(step.peak_logp()).cpu());
+    own.push_back(places.size() - 1);
+  }
+  const at::Tensor latents = at::stack(distinct);
+  const double sigma = schedule.step(index, 0).sigma;
+  const at::Tensor sigmas = at::full({latents.size(0), 1, 1}, sigma, latents.options());
+  const at::Tensor velocities = network.velocity(prompts.select(places), latents, sigmas);
+  const std::vector<rd::Image> aims = frames != nullptr
+                                          ? frames->to_images(latents.sub(velocities, sigma))
+                                          : std::vector<rd::Image>();
+  for (size_t i = 0; i < ways.size(); ++i) {
+    ways[i].advance(index, schedule, velocities[static_cast<int64_t>(own[i])]);
+    if (frames != nullptr) {
+      ways[i].frames.emplace_back(aims[own[i]]);
     }
   }
-  return trajectory;
-}
-
-/// Its latents wait for the update in host memory.
-rd::Record rollout_of(const Trajectory& trajectory, int64_t row, int64_t version) {
-  rd::List logp;
-  for (const at::Tensor& of_step : trajectory.logp) {
-    logp.emplace_back(of_step[row].item<double>());
-  }
-  std::vector<at::Tensor> latents;
-  latents.reserve(trajectory.latents.size());
-  for (const at::Tensor& of_step : trajectory.latents) {
-    latents.push_back(of_step[row]);
-  }
-  return {
-      {"logp", logp},
-      {"version", version},
-      {"latents", rd::torch::to_value(at::stack(latents).cpu())}};
 }
 
 }  // namespace
@@ -76,25 +117,39 @@ rd::Record rollout_of(const Trajectory& trajectory, int64_t row, int64_t version
 void sample(
     const Network& network,
     const Batch& batch,
-    const std::vector<Step>& steps,
+    const Schedule& schedule,
     int64_t version,
     rd::Call& call) {
   const at::NoGradGuard no_grad;
   const bool wants_frames = call.sampling()["frames"].boolean();
-  const Trajectory trajectory = denoise(network, batch, steps, wants_frames);
-  for (int64_t row = 0; row < std::ssize(batch.rows); ++row) {
-    rd::Record output{{"image", trajectory.frames.back()[row]}};
+  const Context prompts = network.encode(batch.prompts);
+  std::vector<Way> ways = start_ways(batch, schedule, network.device());
+  for (int64_t index = 0; index < schedule.steps(); ++index) {
+    rd::throw_if_cancelled();
+    const bool is_shown = wants_frames || index + 1 == schedule.steps();
+    take_step(network, prompts, schedule, index, is_shown ? &batch.canvas() : nullptr, ways);
+  }
+
+  std::vector<at::Tensor> results;
+  std::ranges::transform(ways, std::back_inserter(results), &Way::latent);
+  const at::Tensor are_finite = at::stack(results).sum({1, 2}).isfinite().cpu();
+  for (int64_t i = 0; i < std::ssize(ways); ++i) {
+    const Way& way = ways[i];
+    if (!are_finite[i].item<bool>()) {
+      call.fail(
+          way.row->item,
+          rd::bad_input(
+              "the picture is not finite; if it is being trained, lower the learning rate"));
+      continue;
+    }
+    rd::Record output{{"image", way.frames.back()}};
     if (wants_frames) {
-      rd::List frames;
-      for (const std::vector<rd::Image>& of_step : trajectory.frames) {
-        frames.emplace_back(of_step[row]);
-      }
-      output.set("frames", frames);
+      output.set("frames", way.frames);
     }
     if (call.wants_rollouts()) {
-      output.set("rollout", rollout_of(trajectory, row, version));
+      output.set("rollout", way.rollout(schedule, version));
     }
-    call.emit(batch.rows[row].item, output);
+    call.emit(way.row->item, output);
   }
 }
 

@@ -9,7 +9,7 @@ namespace flow {
 void sample(
     const Network& network,
     const Batch& batch,
-    const std::vector<Step>& steps,
+    const Schedule& schedule,
     int64_t version,
     rd::Call& call);
 

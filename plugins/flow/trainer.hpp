@@ -15,8 +15,8 @@ void train_on(
     const Architecture& sizes,
     rd::torch::TrainingState& training,
     const Batch& batch,
-    const std::vector<Step>& steps,
-    double shift,
+    const Schedule& schedule,
+    double nft_beta,
     const rd::Objective& objective);
 
 }  // namespace flow

@@ -231,6 +231,7 @@ Lane Lane::into(const Node& node, Outcome inputs) const {
       std::move(inputs.origins),
       std::move(inputs.by_port),
       round,
+      place,
       memory.is_null() ? memory : memory[node.name]};
 }
 

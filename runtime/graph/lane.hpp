@@ -79,6 +79,8 @@ struct Lane {
 
   int64_t round = 0;  ///< Of the innermost `repeat`, from 0.
 
+  size_t place = 0;  ///< Of its root among those of its item.
+
   /// The conversations so far of the nodes that `remember`, or null. For a graph it is a record by
   /// node, and for a node that gives lists, a list by element.
   Value memory;

@@ -156,8 +156,16 @@ void parse_versus(Node& node, const Setting& table, const Setting& versus) {
     table.at("in").at(rival_port).fail("'versus' fills this input, so leave it unbound");
   }
   const Input& own = named_input(node, versus);
-  *rival = {rival->port, own.from, own.implicit};
+  *rival = {rival->port, own.from};
   node.versus = own.port.name;
+}
+
+/// Whether `versus` in it compares the lanes that call it.
+bool ranks_its_callers(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return !node.versus.empty() ||
+           (node.graph != nullptr && node.samples == 0 && ranks_its_callers(*node.graph));
+  });
 }
 
 void parse_modifiers(Node& node, const Setting& table, const std::vector<std::string>& nodes) {
@@ -195,6 +203,16 @@ void parse_modifiers(Node& node, const Setting& table, const std::vector<std::st
   }
   if (const Setting* versus = table.find("versus")) {
     parse_versus(node, table, *versus);
+  }
+  const bool parts_the_group =
+      (node.each && node.samples == 0) || (node.repeat && node.repeat->until);
+  if (parts_the_group && node.graph != nullptr && ranks_its_callers(*node.graph)) {
+    table.fail(
+        fmt::format(
+            "the graph '{}' ranks samples by 'versus', but 'each' and 'until' keep them from "
+            "meeting; make and rank them in one graph that is called with 'samples', or rank after "
+            "the loop",
+            node.graph->name));
   }
 }
 

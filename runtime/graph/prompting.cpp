@@ -50,6 +50,13 @@ Record with_correction(Record chat, const Value& content, const Value& correctio
   return chat;
 }
 
+/// Backends have no status for it, but all say so in such words.
+bool is_too_long(const Result& reply) {
+  const auto says = [&](const char* word) { return reply.message.find(word) != std::string::npos; };
+  return reply.status == RD_BAD_INPUT && (says("token") || says("context")) &&
+         (says("limit") || says("maximum") || says("exceed"));
+}
+
 /// The earlier messages, and then those of `chat`, without a start that both have, such as a system
 /// message.
 Record after_earlier(Record chat, const List& earlier) {
@@ -119,7 +126,7 @@ struct Prompting::Conversation {
       takes_corrections = false;
       return;
     }
-    if (index < remembered() && reply.status == RD_BAD_INPUT) {
+    if (index < remembered() && is_too_long(reply)) {
       reply.status = RD_CUT_OFF;  // Failing the item would pay a model for outgrowing its context.
       reply.message = "its conversation cannot go on: " + reply.message;
     }

@@ -247,6 +247,7 @@ class GraphRun {
     }
     const std::scoped_lock lock(remarks_.mutex);
     Outcome& noted = remarks_.by_root[lane.root].noted[lane.path];
+    noted.failure = outcome.failure;
     for (const std::string& port : ports->second) {
       noted.ports.set(port, outcome.ports[port]);
       noted.by_port[port] = outcome.failure_of(port);

@@ -22,10 +22,13 @@ Reading preference_in(const Lane& match, const Outcome& outcome) {
 
 Task<Outcomes> run_versus(
     const Node& node, const std::vector<Lane>& lanes, const RunLanes& callee) {
-  std::map<std::pair<std::string_view, uint64_t>, std::vector<size_t>> groups;
+  const auto group_of = [](const Lane& lane) {
+    return std::pair(lane.root - lane.place, lane.group_seed.value);
+  };
+  std::map<std::pair<size_t, uint64_t>, std::vector<size_t>> groups;
   Outcomes outcomes(lanes.size());
   for (size_t i = 0; i < lanes.size(); ++i) {
-    groups[{lanes[i].id, lanes[i].group_seed.value}].push_back(i);
+    groups[group_of(lanes[i])].push_back(i);
     outcomes[i].failure = lanes[i].obstacle();
   }
 
@@ -34,7 +37,7 @@ Task<Outcomes> run_versus(
   std::vector<double> wins(lanes.size());
   std::vector<double> rivals(lanes.size());
   for (size_t i = 0; i < lanes.size(); ++i) {
-    const std::vector<size_t>& group = groups[{lanes[i].id, lanes[i].group_seed.value}];
+    const std::vector<size_t>& group = groups[group_of(lanes[i])];
     rivals[i] = static_cast<double>(group.size() - 1);
     for (size_t place = 0; place < group.size() && !outcomes[i].failure; ++place) {
       if (const size_t other = group[place]; outcomes[other].failure) {

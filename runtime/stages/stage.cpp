@@ -228,6 +228,7 @@ Task<std::vector<LaneResult>> Stage::run_items(
       results[root] = result_of_failed(item, wanted);
     } else {
       lanes.add(root, {root, item.id, item.cells(), seed.derive(root % samples), seed});
+      lanes.work.back().place = root % samples;
     }
   }
   std::vector<LaneResult> ran = co_await scheduler.run(*graph_, lanes.work, wanted);

@@ -149,6 +149,51 @@ def test_a_round_with_a_bad_reply_loses_what_the_one_before_had(workspace):
     assert weights(rl(workspace, LOOP, TRAIN_LOOP, *changes)) == [(2.5 + 0.5) / 4]
 
 
+def test_bad_replies_gain_nothing_on_a_scale_that_starts_above_zero(workspace):
+    # From the lowest score, 1, one lane goes to 5 and 6. The other's rounds change nothing.
+    changes = "stages.0.credit=turn", "models.a.unreadable_tails=true", "graphs.g.loop.in.total=4"
+    assert weights(rl(workspace, LOOP, TRAIN_LOOP + "lowest = 1", *changes)) == [(2 + 0.5) / 4]
+
+
+def test_an_element_s_turn_goes_on_from_its_own_score(workspace):
+    # The lanes' three elements get H T H and T H T in each round, so each turn adds 1 or 0.
+    graphs = """
+    graphs.all.parts = { graph = "round", in.total = "item.totals", each = "total" }
+    graphs.all.out = { totals = "parts.total" }
+    graphs.wide.loop.graph = "all"
+    graphs.wide.loop.in.totals = [0, 0, 0]
+    graphs.wide.loop.repeat = { max = 2, carry.totals = "totals" }
+    """
+    stage = 'train = "loop.parts.flip"\nrewards.r = "loop.totals"\ncredit = "turn"'
+    assert weights(rl(workspace, LOOP + graphs, stage, "stages.0.graph=wide")) == [0.25]
+
+
+def test_a_node_that_was_skipped_has_not_failed(workspace):
+    graphs = """
+    models.is_heads = { use = "ops/compare", to = 1 }
+    graphs.g.first.model = "a"
+    graphs.g.lucky = { model = "is_heads", in.left = "first.heads" }
+    graphs.g.second = { model = "b", when = "lucky.value" }
+    """
+    stage = """
+    train = ["first", "second"]
+    nodes = { first.rewards.r1 = "first.heads", second.rewards.r2 = "second.heads" }
+    """
+    run = rl(workspace, graphs, stage, "stages.0.group=4")
+    assert weights(run) == [0.25, 0.25]
+    assert run.curve("r1") == run.curve("r2") == [0.5]
+
+
+def test_one_node_that_learns_nothing_stops_the_stage(workspace):
+    stage = TRAIN_TWO + 'nodes.second.rewards.flat = "none.value"'
+    graphs = TWO + """
+    models.min.use = "ops/min"
+    graphs.g.none = { model = "min", in.values = ["second.heads", 0] }
+    """
+    run = rl(workspace, graphs, stage, "stages.0.steps=4", status=1)
+    assert "'rl/second' has learned nothing" in run.stderr
+
+
 TAUGHT = """
 models.teacher.use = "probe/coin"
 graphs.g.flip.model = "a"
@@ -210,6 +255,8 @@ def test_each_policy_of_a_stage_can_be_taken_up_again(workspace):
         (TWO, TRAIN_TWO, ["stages.0.nodes.first.steps=1"], "a trained node"),
         (TWO, TRAIN_TWO, ["stages.0.nodes.first.rewards.both=first.heads"], "a name is one curve"),
         (TWO, TRAIN_TWO, ["stages.0.credit=turn"], "within 'repeat'"),
+        (TWO, TRAIN_TWO, ["stages.0.nodes.first.credit=turn"], "which 'first' is not"),
+        (TAUGHT, 'train = "flip"\nteacher = "teacher"\nrewards.teacher = 1', [], "another name"),
         (TWO, TRAIN_TWO, ["stages.0.group=1"], "has nothing to be compared with"),
         (TWO, TRAIN_TWO, ["stages.0.teacher=b"], "so it cannot be the teacher"),
         (TWO, TRAIN_TWO, ["stages.0.teacher=mean"], "must be a trainable component"),
@@ -237,7 +284,8 @@ models.same.use = "ops/compare"
 graphs.g.think.model = "thinker"
 graphs.g.draw = { model = "painter", in = { instruction = "think.instruction", images = [] } }
 graphs.g.check = { model = "verifier", in.output = "draw.image" }
-graphs.g.mean = { model = "mean", in.values = ["check.confidence", 1] }
+graphs.g.mean = { model = "mean", in.values = ["check.confidence", "flip.heads"] }
+graphs.g.flip.model = "a"
 graphs.g.right = { model = "same", in = { left = "check.verdict", right = "item.answer" } }
 """
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 from harness import EVAL, MAZE, SMALL_MAZE, settings
-from service import Service, answer
+from service import Service, answer, error
 
 CHAT = """
 models.gpt = {{ use = "openai/chat", model = "m", base_url = "{url}/v1" }}
@@ -24,10 +24,10 @@ def turns_of(request):
     return [text(message["content"]) for message in request.json["messages"]]
 
 
-def run_with(workspace, script, config, *changes, rows=({"prompt": "q"},)):
+def run_with(workspace, script, config, *changes, rows=({"prompt": "q"},), status=0):
     with Service(script) as service:
         path = workspace.config(CHAT.format(url=service.url) + config, rows)
-        run = workspace.run(path, *settings(*changes))
+        run = workspace.run(path, *settings(*changes), status=status)
     return run, service.requests
 
 
@@ -39,6 +39,23 @@ def test_a_node_that_remembers_sees_its_earlier_turns(workspace):
     _, requests = run_with(workspace, script, config, 'models.talker.template="Say {{ prompt }}"')
     whole = ["Be brief.", "Say q", "reply 2", "Say reply 2", "reply 4", "Say reply 4"]
     assert [turns_of(request) for request in requests] == [whole[:2], whole[:4], whole]
+
+
+@pytest.mark.parametrize(
+    ("message", "failed"), [("The maximum context length is 8 tokens.", 0), ("Invalid image.", 1)]
+)
+def test_only_outgrowing_its_context_is_the_model_s_doing(workspace, message, failed):
+    def script(request):
+        is_late = len(turns_of(request)) > 2 and "long" in request.text
+        return error(400, message) if is_late else "ok"
+
+    config = LOOP + 'models.same = { use = "ops/compare", to = "ok" }\n'
+    config += 'graphs.g.same = { model = "same", in.left = "loop.text" }'
+    config += EVAL + 'graph = "g"\ntested = "loop.say"\nmetrics.ok = "same.value"'
+    rows = [{"prompt": "short"}, {"prompt": "long"}]
+    run, _ = run_with(workspace, script, config, rows=rows, status=3 * failed)
+    figure = run.metrics()["ok"]
+    assert (figure["mean"], figure["failed"]) == (1 if failed else 0.5, failed)
 
 
 @pytest.mark.parametrize(("select", "remembered"), [(False, {"1", "2"}), (True, {"2"})])
@@ -98,13 +115,36 @@ def test_a_pairwise_judge_ranks_each_group_in_both_orders(workspace):
         assert sorted(scores) == pytest.approx([0.3, 0.5, 0.7])
 
 
+@pytest.mark.parametrize(
+    ("modifier", "status"),
+    [("samples = 2", 0), ('each = "output"', 2), ('repeat = { max = 2, until = "done" }', 2)],
+)
+def test_versus_needs_samples_that_meet(workspace, modifier, status):
+    config = f"""
+    models.pairwise = {{ use = "prompted/pairwise", backend = "gpt" }}
+    data.mazes = {{ use = "puzzles/maze" }}
+    graphs.one.rank = {{ model = "pairwise", versus = "output" }}
+    graphs.one.out = {{ score = "rank.score", done = true }}
+    graphs.g.try = {{ graph = "one", in.output = "item.reference", {modifier} }}
+    """
+    path = workspace.config(CHAT.format(url="http://127.0.0.1:9") + config + EVAL + 'graph = "g"\ndata = "mazes"')
+    message = workspace.redraft("check", path, status=status).stderr
+    assert ("keep them from meeting" in message) == bool(status)
+
+
 TEACHER = """
 include = "{maze}"
 [models.teacher]
 use = "vlm/chat"
 config.text = {{ layers = 1, width = 32, heads = 2, feed_forward = 32 }}
-config.vision = {{ width = 32, heads = 2, layers = 0, image_size = 24, patch_size = 6 }}
 config.vocabulary = {words}
+[models.teacher.config.vision]
+layers = 0
+width = 32
+heads = 2
+feed_forward = 32
+image_size = 24
+patch_size = 6
 [stages.bppo]
 teacher = "teacher"
 """

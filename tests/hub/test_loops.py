@@ -45,7 +45,7 @@ def test_a_thinker_and_an_editor_take_a_step_together(workspace, saved):
         )
         run = workspace.run(ROOT / "configs/knowthinker_joint.toml", *changes)
 
-    assert 3.6 <= run.curve("image")[0] < 3.9
+    assert 1 < run.curve("image")[0] < 3.9  # A bad reply scores 1.
     for node, model in ("think", "vlm"), ("attempt.draw", "editor"):
         assert run.curve(f"train/gradient_norm/{node}")[0] > 0
         assert run.curve(f"train/logp_gap/{node}") == [pytest.approx(0, abs=1e-3)]

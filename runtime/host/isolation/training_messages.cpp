@@ -23,7 +23,8 @@ Record step_message(const rd_update& update) {
       {"beta1", update.beta1},
       {"beta2", update.beta2},
       {"epsilon", update.epsilon},
-      {"weight_decay", update.weight_decay}};
+      {"weight_decay", update.weight_decay},
+      {"lag", update.lag}};
 }
 
 rd_update update_in(const Record& message) {
@@ -35,7 +36,8 @@ rd_update update_in(const Record& message) {
       message["beta1"].number(),
       message["beta2"].number(),
       message["epsilon"].number(),
-      message["weight_decay"].number()};
+      message["weight_decay"].number(),
+      message["lag"].number()};
 }
 
 Record weigh_message(int64_t handle, const rd_steps& steps) {

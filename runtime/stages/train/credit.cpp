@@ -87,7 +87,8 @@ Credit::Credit(
       branchings_.push_back({each, depth, dependence.each_of(node_path(depth))});
     }
     if (node.samples > 0) {
-      branchings_.push_back({node.select ? select : samples, depth, {{node_path(depth)}}});
+      branchings_.push_back(
+          {node.select ? select : samples, depth, Axis::of_samples(node, node_path(depth))});
     }
     if (node.repeat) {
       loop_ = by_turn ? std::optional(branchings_.size()) : std::nullopt;
@@ -103,7 +104,7 @@ Credit::Credit(
           reward.port.where,
           fmt::format(
               R"(credit = "turn" needs a score after each round of '{0}', but {1} is no output of )"
-              "that loop's graph; score each round there, and name it in the graph's 'out'",
+              "that loop; repeat a graph that scores each round, and name the score in its 'out'",
               node_path(branchings_[*loop_].depth),
               reward.port.text));
     }
@@ -115,8 +116,7 @@ Credit::Credit(
     // A sample that was passed over needs all of its rewards to be its own.
     branching.tells_apart = branching.kind == select ? std::ranges::all_of(rewards_, has_own)
                                                      : std::ranges::any_of(rewards_, has_own);
-    const bool are_alike = !branching.axis.samples.empty() && nodes_[branching.depth]->samples != 1;
-    siblings_ = branching.tells_apart && are_alike ? i : siblings_;
+    siblings_ = branching.tells_apart && !branching.axis.samples.empty() ? i : siblings_;
   }
 }
 
@@ -140,6 +140,9 @@ Credit::Reward Credit::follow_inwards(
       break;
     }
     reward.axes = dependence.within(node_path(reward.inner.size()), *output).axes;
+    if (loop_ && reward.inner.size() == branchings_[*loop_].depth) {
+      reward.round_axes = reward.axes;
+    }
     reward.inner.push_back(fields);
     fields.erase(fields.begin());
     from = &scope->outputs[output - scope->output_names.begin()];
@@ -227,17 +230,27 @@ List Credit::sound_scores(size_t reward, const Reading& whole, const LaneResult&
   return scores;
 }
 
-/// A round that a bad reply ended carried nothing on, so the one before it still stands.
+/// A round that a bad reply ended carried nothing on, so the one before it still stands. An element
+/// of `each` goes on from its own score, and a sample from the mean of that round's.
 Reading Credit::before_round(
     const Reward& reward, Place place, const LaneResult& result, double if_bad_reply) const {
   const size_t loop = loop_.value();
-  while (--place[loop] >= 0) {
-    const Reading earlier = read_at(reward, place, branchings_[loop].depth, result);
-    if (has_parts(earlier) || !earlier.failure || !earlier.failure->tested) {
-      return mean_score(reward.port, earlier, if_bad_reply);
+  const size_t depth = branchings_[loop].depth;
+  std::vector<std::optional<size_t>> chosen(reward.round_axes.size());
+  for (size_t level = 0; level < chosen.size(); ++level) {
+    const Axis& axis = reward.round_axes[level];
+    for (size_t i = loop + 1; i < branchings_.size() && axis.samples.empty(); ++i) {
+      chosen[level] = branchings_[i].axis.meets(axis) ? place[i] : chosen[level];
     }
   }
-  return {0};
+  while (--place[loop] >= 0) {
+    if (!result.noted.at(call_path(place, depth)).is_bad_reply()) {
+      const Reading earlier = read_at(reward, place, depth, result);
+      const Reading own = score_within(reward.port, earlier, chosen, if_bad_reply);
+      return own.failure ? mean_score(reward.port, earlier, if_bad_reply) : own;
+    }
+  }
+  return {if_bad_reply};
 }
 
 Reading Credit::pay(

@@ -71,7 +71,8 @@ class Credit {
 
     /// Its port and fields in each of the called graphs that it is followed into.
     std::vector<std::vector<std::string>> inner;
-    std::vector<Axis> axes;  ///< In the last of those.
+    std::vector<Axis> axes;        ///< In the last of those.
+    std::vector<Axis> round_axes;  ///< In the graph of the loop that is paid by turn.
   };
 
   Reward follow_inwards(const Graph& graph, const DependenceWalk& dependence, Reference port) const;

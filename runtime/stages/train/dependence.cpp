@@ -22,7 +22,10 @@ Dependence output_of_model(
     const Port& port,
     const std::map<std::string, Dependence>& inputs) {
   const ComponentSpec& component = node.model->component();
-  Dependence output{{path}};
+  Dependence output;
+  if (!is_plain_tool(component)) {
+    output.nodes.insert(path);
+  }
   bool takes_data = false;
   for (const Input& input : node.inputs) {
     const Dependence& own = inputs.at(input.port.name);
@@ -30,7 +33,7 @@ Dependence output_of_model(
     add_all(output.opinions, own.opinions);
     const bool is_given = !input.implicit || !input.port.optional;
     const bool is_constant = input.from.kind == Reference::Kind::constant;
-    takes_data = takes_data || (is_given && !is_constant && own.opinions.empty());
+    takes_data = takes_data || (is_given && !is_constant && own.nodes.empty());
   }
   const std::string& role = component.role;
   if (takes_data || !is_plain_tool(component)) {
@@ -43,6 +46,11 @@ Dependence output_of_model(
 }
 
 }  // namespace
+
+/// A lone sample has no siblings.
+Axis Axis::of_samples(const Node& node, const std::string& path) {
+  return node.samples > 1 ? Axis{.samples = {path}} : Axis{.each = {path}};
+}
 
 bool Axis::meets(const Axis& other) const {
   return share_one(samples, other.samples) || share_one(each, other.each);
@@ -120,7 +128,7 @@ std::vector<DependenceWalk::ByPort> DependenceWalk::walk(
     for (Dependence& output : outputs | std::views::values) {
       add_all(output.nodes, steering);
       if (node.samples > 0 && !node.select) {
-        output.axes.insert(output.axes.begin(), {.samples = {path}});
+        output.axes.insert(output.axes.begin(), Axis::of_samples(node, path));
       }
       if (node.each) {
         output.axes.insert(output.axes.begin(), each_[path]);

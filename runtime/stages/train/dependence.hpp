@@ -13,11 +13,12 @@ struct Axis {
   std::set<std::string> samples;
   std::set<std::string> each;
 
+  static Axis of_samples(const Node& node, const std::string& path);
   bool meets(const Axis& other) const;
 };
 
 struct Dependence {
-  std::set<std::string> nodes;  ///< The model nodes that can change the value.
+  std::set<std::string> nodes;  ///< Those that can change the value, but for plain tools.
 
   /// The judges, verifiers and rewards whose own scores it is, or is computed from with no data.
   std::set<std::string> opinions;

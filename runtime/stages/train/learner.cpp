@@ -47,10 +47,16 @@ Learner::Learner(
       places_(places_among(rewards, names_)),
       ports_(ports_at(rewards, places_)),
       credit_(graph, dependence, node.path(), ports_, credits_turns(node.table)),
-      objective_(ClippedObjective::parse(node.table)) {
+      objective_(ClippedObjective::parse(node.table)),
+      watch_(node.table, suffix_, names_, node.table.find("teacher") != nullptr) {
   if (node.table.find("teacher") != nullptr) {
     objective_.teacher = teacher.emplace(node, scope.models, trainees).weight();
+    if (const NamedReward* clash = find_named(rewards, "teacher")) {
+      throw UsageError(
+          clash->port.where, "'teacher' is the teacher's curve; give this reward another name");
+    }
   }
+  check_objective();
   if (!teacher || !names_.empty()) {
     advantage.emplace(node.table, scope.catalog);
     check_rewards(trainees, dependence);
@@ -63,6 +69,9 @@ Learner::Learner(
 
 Learner::Overlong Learner::parse_overlong(const Setting& table) const {
   table.allow_only("'overlong'", {"limit", "buffer", "weight", "reward"});
+  if (names_.empty()) {
+    table.fail("'overlong' is added to a reward, and there is none");
+  }
   const int64_t limit = table.at("limit").integer();
   Overlong overlong{limit, table.at("buffer").integer(0, limit), table.real_or("weight", 1), 0};
   if (names_.size() != 1 || table.find("reward") != nullptr) {
@@ -70,6 +79,28 @@ Learner::Overlong Learner::parse_overlong(const Setting& table) const {
         std::ranges::find(names_, table.at("reward").choice("reward", names_)) - names_.begin();
   }
   return overlong;
+}
+
+void Learner::check_objective() const {
+  if ((objective_.flags() & (RD_TRAIN_CENTRED | RD_TRAIN_CONTRAST)) == 0) {
+    return;
+  }
+  const Setting& name = node_.table.at("objective");
+  const Choice& policy = node_.model().weights().choice;
+  if (find_named(policy.component->options, "nft_beta") == nullptr) {
+    name.fail(
+        fmt::format(
+            "'{}' is for a flow policy such as flow/editor, and '{}' uses {}; set it under 'nodes' "
+            "for the editor alone",
+            name.text(),
+            node_.path(),
+            policy.use()));
+  }
+  if (teacher) {
+    name.fail(
+        fmt::format(
+            "a teacher needs the steps' own probabilities, which '{}' does not use", name.text()));
+  }
 }
 
 void Learner::check_rewards(const Trainees& trainees, const DependenceWalk& dependence) const {
@@ -130,6 +161,33 @@ void Learner::lower_to_worst(
   }
 }
 
+bool Learner::was_skipped(const LaneResult& lane) const {
+  return !lane.fault && std::ranges::count(lane.turns, node_.path(), &Turn::node) == 0;
+}
+
+FailurePtr Learner::read_scores(
+    const LaneResult& lane,
+    const std::vector<double>& if_bad_reply,
+    std::vector<Reading>& scores) const {
+  std::vector<Value> own;
+  FailurePtr fault = places_.empty() ? lane.fault : nullptr;
+  for (size_t i = 0; i < places_.size() && !fault; ++i) {
+    const auto [value, failure] =
+        mean_score(ports_[i], lane.readings[places_[i]], if_bad_reply[places_[i]]);
+    fault = failure ? missing_reward(names_[i], *failure) : nullptr;
+    own.push_back(value);
+  }
+  if (fault && was_skipped(lane)) {
+    return nullptr;
+  }
+  for (size_t i = 0; i < places_.size(); ++i) {
+    if (Reading& score = scores[places_[i]]; score.value.is_null()) {
+      score = {fault ? Value() : own[i], fault};
+    }
+  }
+  return fault;
+}
+
 /// An episode has all of its rewards or none: a missing one counted as 0 would be a hidden penalty.
 void Learner::score(
     Episode& episode,
@@ -158,6 +216,7 @@ std::vector<Group> Learner::groups_of(
   struct Payee {
     Episode episode;
     const Turn* turn = nullptr;
+    bool has_failed = false;
   };
   std::map<Place, std::map<Place, Payee>> payees;  // By group.
   for (int64_t index = 0; index < std::ssize(tries.lanes); ++index) {
@@ -171,7 +230,8 @@ std::vector<Group> Learner::groups_of(
       if (!claim) {
         continue;
       }
-      auto& [episode, own] = payees[claim->group][claim->payee];
+      auto& [episode, own, has_failed] = payees[claim->group][claim->payee];
+      has_failed = has_failed || !turn.result.ok();
       own = credit_.pays_whole_lanes() ? nullptr : &turn;
       if (episode.rollouts.empty() && !turn.rollouts.empty()) {
         episode.reply = describe_reply(turn.result.output, turn.rollouts.front());
@@ -185,15 +245,20 @@ std::vector<Group> Learner::groups_of(
     Group& group = groups.emplace_back(tries.id, tries.position);
     for (auto& [place, payee] : members) {
       const LaneResult& lane = tries.lanes[place.front()];
-      Episode& episode = group.episodes.emplace_back(std::move(payee.episode));
+      Episode& episode = payee.episode;
       episode.lane = place.front();
-      episode.bad_reply = lane.bad_reply;
+      const bool is_alone = suffix_.empty() && credit_.pays_whole_lanes();
+      episode.bad_reply = is_alone || payee.has_failed ? lane.bad_reply : nullptr;
       score(episode, payee.turn, lane, if_bad_reply);
       if (names_.empty() && episode.rollouts.empty()) {
         episode.fault = lane.fault;
       }
+      if (episode.scored() || !was_skipped(lane)) {
+        group.episodes.push_back(std::move(episode));
+      }
     }
   }
+  std::erase_if(groups, [](const Group& group) { return group.episodes.empty(); });
   return groups;
 }
 
@@ -201,7 +266,7 @@ void Learner::note(TrainingStep& step, const std::string& diagnostic, double val
   step.note(diagnostic + suffix_, value);
 }
 
-void Learner::report(TrainingStep& step, const std::vector<Group>& groups) const {
+void Learner::report(TrainingStep& step, const std::vector<Group>& groups) {
   int64_t episodes = 0;
   int64_t scored = 0;
   int64_t bad_replies = 0;
@@ -234,6 +299,13 @@ void Learner::report(TrainingStep& step, const std::vector<Group>& groups) const
     note(step, "commonest_reply", share(replies.commonest_count, replies.count));
   }
   step.replies.emplace_back(suffix_, replies);
+  if (advantage) {
+    note(step, "flat_steps", watch_.add(step.index, groups) ? 1 : 0);
+  }
+}
+
+void Learner::review(const TrainingStep& step, bool is_last) {
+  watch_.check(step.index, is_last, step.context.folder.database());
 }
 
 void Learner::assess(TrainingStep& step, std::vector<Group>& groups) {

@@ -3,6 +3,7 @@
 
 #include "stages/train/advantage.hpp"
 #include "stages/train/credit.hpp"
+#include "stages/train/reward_watch.hpp"
 #include "stages/train/teacher.hpp"
 #include "stages/train/training.hpp"
 
@@ -45,11 +46,21 @@ class Learner {
   /// Lowers each of the stage's scores of a bad reply to the worst that this node's turns got.
   void lower_to_worst(std::span<const LaneResult> lanes, std::vector<double>& if_bad_reply) const;
 
+  /// Adds the lane's value of each of its rewards to `scores`, which has a place for each of the
+  /// stage's: the mean of its samples, after its last round. Or says why there are none.
+  FailurePtr read_scores(
+      const LaneResult& lane,
+      const std::vector<double>& if_bad_reply,
+      std::vector<Reading>& scores) const;
+
   /// Takes its rollouts out of the lanes, and scores them.
   std::vector<Group> groups_of(const Tries& tries, const std::vector<double>& if_bad_reply) const;
 
   /// Notes what its rollouts were like.
-  void report(TrainingStep& step, const std::vector<Group>& groups) const;
+  void report(TrainingStep& step, const std::vector<Group>& groups);
+
+  /// After `report`. Throws when its rewards teach nothing, or cannot be trusted.
+  void review(const TrainingStep& step, bool is_last);
 
   /// Notes one of its figures, under its path if the stage trains other nodes too.
   void note(TrainingStep& step, const std::string& diagnostic, double value) const;
@@ -69,6 +80,8 @@ class Learner {
   };
 
   Overlong parse_overlong(const Setting& table) const;
+  void check_objective() const;
+  bool was_skipped(const LaneResult& lane) const;
   void check_rewards(const Trainees& trainees, const DependenceWalk& dependence) const;
   void score(
       Episode& episode,
@@ -84,6 +97,7 @@ class Learner {
   Credit credit_;
   ClippedObjective objective_;
   std::optional<Overlong> overlong_;
+  RewardWatch watch_;
 };
 
 }  // namespace redraft

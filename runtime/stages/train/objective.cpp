@@ -10,12 +10,11 @@ namespace {
 ClippedObjective::Kind kind_of_objective(const Setting& stage) {
   using enum ClippedObjective::Kind;
   const Setting* given = stage.find("objective");
-  const std::string name =
-      given != nullptr ? given->choice("objective", {"ppo", "gspo", "cispo"}) : "ppo";
-  if (name == "ppo") {
-    return ppo;
-  }
-  return name == "gspo" ? gspo : cispo;
+  const std::vector<std::string> names{"ppo", "gspo", "cispo", "guard", "nft"};
+  const std::array kinds{ppo, gspo, cispo, guard, nft};
+  return given != nullptr
+             ? kinds.at(std::ranges::find(names, given->choice("objective", names)) - names.begin())
+             : ppo;
 }
 
 /// Minus a step's loss.
@@ -39,6 +38,14 @@ Gain gain_of(const ClippedObjective& objective, double advantage, double ratio, 
   return {counted * advantage, is_clipped ? 0 : ratio * advantage, is_clipped};
 }
 
+/// The steps come in pairs: minus the positive error, and minus the negative one.
+Gain contrast_of(const ClippedObjective& objective, double advantage, size_t step, double logp) {
+  const double limit = objective.clip_advantage;
+  const double good = 0.5 + std::clamp(advantage, -limit, limit) / (2 * limit);
+  const double slope = 2 * limit * (step % 2 == 0 ? good : 1 - good);
+  return {slope * logp, slope, std::abs(advantage) > limit};
+}
+
 }  // namespace
 
 LossTerms& LossTerms::operator+=(const LossTerms& other) {
@@ -52,8 +59,14 @@ LossTerms& LossTerms::operator+=(const LossTerms& other) {
 
 Reduction Reduction::parse(const Setting& stage) {
   const Setting* given = stage.find("reduction");
+  const ClippedObjective::Kind objective = kind_of_objective(stage);
+  if (objective == ClippedObjective::Kind::nft && given != nullptr) {
+    given->fail(R"(objective = "nft" takes the mean over results, so it has no 'reduction')");
+  }
   const char* usual =
-      kind_of_objective(stage) == ClippedObjective::Kind::gspo ? "sequence" : "token";
+      objective == ClippedObjective::Kind::gspo || objective == ClippedObjective::Kind::nft
+          ? "sequence"
+          : "token";
   const std::string name =
       given != nullptr ? given->choice("reduction", {"token", "sequence", "constant"}) : usual;
   if (name == "constant") {
@@ -92,22 +105,43 @@ ClippedObjective ClippedObjective::parse(const Setting& stage) {
   if (objective.kind == Kind::cispo) {
     clip.allow_only("'clip', for cispo,", {"high"});
     objective.clip_high = clip.real_or("high", 4);
+  } else if (objective.kind == Kind::nft) {
+    clip.allow_only("'clip', for nft,", {"advantage"});
+    objective.clip_advantage = clip.real_or("advantage", objective.clip_advantage, 1e-9);
   } else {
+    const double usual = objective.kind == Kind::guard ? 2e-6 : 0.2;
     const bool by_sequence = objective.kind == Kind::gspo;
     clip.allow_only("'clip'", {"low", "high", "dual"});
-    objective.clip_low = clip.real_or("low", by_sequence ? 3e-4 : 0.2, 0, 1);
-    objective.clip_high = clip.real_or("high", by_sequence ? 4e-4 : 0.2);
+    objective.clip_low = clip.real_or("low", by_sequence ? 3e-4 : usual, 0, 1);
+    objective.clip_high = clip.real_or("high", by_sequence ? 4e-4 : usual);
     objective.clip_dual = clip.real_or("dual", objective.clip_dual, 1);
   }
   if (const Setting* limit = stage.find("importance_limit")) {
+    if (objective.kind == Kind::nft) {
+      limit->fail(R"(objective = "nft" uses no probabilities, so it has no importance weights)");
+    }
     objective.importance_limit = limit->real(1);
   }
   return objective;
 }
 
+uint32_t ClippedObjective::flags() const {
+  return (kl > 0 ? RD_TRAIN_KL : 0) | (kind == Kind::guard ? RD_TRAIN_CENTRED : 0) |
+         (kind == Kind::nft ? RD_TRAIN_CONTRAST : 0);
+}
+
+double ClippedObjective::lag(int64_t step, bool is_last) const {
+  if (kind != Kind::nft) {
+    return 0;
+  }
+  return is_last ? std::min(0.001 * static_cast<double>(step), 0.5) : 1;
+}
+
 LossTerms ClippedObjective::weigh(
     double advantage, const EarlierLogp& earlier, const rd_steps& steps, double scale) const {
-  assert(earlier.sampled.size() == steps.count && earlier.own.size() == steps.count);
+  assert(
+      is_whole(steps.count, earlier.sampled.size()) &&
+      earlier.own.size() == earlier.sampled.size());
   const auto importance = [&](size_t i) {
     return importance_limit
                ? std::min(std::exp(earlier.own[i] - earlier.sampled[i]), *importance_limit)
@@ -120,18 +154,29 @@ LossTerms ClippedObjective::weigh(
     mean_importance += importance(i) / static_cast<double>(steps.count);
   }
 
+  const auto gain_at = [&](size_t i) -> Gain {
+    if (kind == Kind::nft) {
+      return contrast_of(*this, advantage, i, steps.logp[i]);
+    }
+    const double change = kind == Kind::gspo ? mean_change : steps.logp[i] - earlier.own[i];
+    const double deviation = kind == Kind::guard ? earlier.deviations[i] : 1;
+    const double span = kind == Kind::guard ? earlier.spans[i] : 1;
+    const Gain gain = gain_of(*this, advantage, std::exp(deviation * change), steps.logp[i]);
+    return {gain.value / span, gain.slope * deviation / span, gain.is_clipped};
+  };
+
   const double weight = reduction.weight(steps.count);
   LossTerms terms{.steps = static_cast<int64_t>(steps.count)};
   for (size_t i = 0; i < steps.count; ++i) {
-    const double ratio =
-        std::exp(kind == Kind::gspo ? mean_change : steps.logp[i] - earlier.own[i]);
     const double share = weight * (kind == Kind::gspo ? mean_importance : importance(i));
-    const Gain gain = gain_of(*this, advantage, ratio, steps.logp[i]);
+    const Gain gain = gain_at(i);
     const double gap = earlier.teacher.empty() ? 0 : steps.logp[i] - earlier.teacher[i];
     steps.logp_weight[i] = static_cast<float>(scale * share * (teacher * gap - gain.slope));
     terms.loss += share * (teacher * gap * gap / 2 - gain.value);
     terms.clipped += gain.is_clipped ? 1 : 0;
-    terms.largest_gap = std::max(terms.largest_gap, std::abs(steps.logp[i] - earlier.sampled[i]));
+    if (kind != Kind::nft) {
+      terms.largest_gap = std::max(terms.largest_gap, std::abs(steps.logp[i] - earlier.sampled[i]));
+    }
     if (steps.kl != nullptr) {
       steps.kl_weight[i] = static_cast<float>(scale * weight * kl);
       terms.loss += weight * kl * steps.kl[i];

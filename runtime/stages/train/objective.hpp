@@ -49,20 +49,26 @@ struct EarlierLogp {
   std::span<const double> sampled;
   std::span<const double> own = sampled;  ///< By the trainer, whose rounding is not the sampler's.
   std::span<const double> teacher;        ///< Empty without one.
+  std::span<const double> deviations;     ///< These two are for GRPO-Guard: see policy.h.
+  std::span<const double> spans;
 };
 
 /// For each step, the policy's loss and the teacher's times its importance weight, plus kl KL.
 struct ClippedObjective {
   enum class Kind {
-    ppo,   ///< -min(ratio A, clip(ratio, 1 - clip_low, 1 + clip_high) A).
-    gspo,  ///< The same, with the geometric mean of a rollout's ratios.
-    cispo  ///< -min(ratio, 1 + clip_high) A logp, with no gradient through the ratio.
+    ppo,    ///< -min(ratio A, clip(ratio, 1 - clip_low, 1 + clip_high) A).
+    gspo,   ///< The same, with the geometric mean of a rollout's ratios.
+    cispo,  ///< -min(ratio, 1 + clip_high) A logp, with no gradient through the ratio.
+    guard,  ///< As ppo, with a flow step's ratio centred and scaled, over the step's span.
+    nft     ///< No ratio: a flow result's positive and negative errors, mixed by the advantage.
   };
 
   Kind kind = Kind::ppo;
   double clip_low = 0.2;
   double clip_high = 0.2;
   double clip_dual = Setting::unbounded;  ///< The most that a ratio counts for when A < 0.
+
+  double clip_advantage = 5;  ///< For nft, the advantage at which a result counts as wholly good.
 
   /// The importance weight is the trainer's probability over the sampler's, up to this.
   std::optional<double> importance_limit;
@@ -80,6 +86,17 @@ struct ClippedObjective {
 
   /// Whether a ratio is to the trainer's own probability, and not to the sampler's.
   bool needs_own_logp() const { return kind == Kind::gspo || importance_limit; }
+
+  /// RD_TRAIN_*.
+  uint32_t flags() const;
+
+  /// Whether a policy that reports `count` steps has reported all of a rollout of `sampled`.
+  bool is_whole(size_t count, size_t sampled) const {
+    return kind == Kind::nft ? count > 0 && count % 2 == 0 : count == sampled;
+  }
+
+  /// See rd_update. It is for the last update of that step; the lagging weights wait during others.
+  double lag(int64_t step, bool is_last) const;
 
   /// `scale` multiplies the steps' weights, and not the terms.
   LossTerms weigh(

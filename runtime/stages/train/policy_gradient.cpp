@@ -51,11 +51,13 @@ Rollouts::Rollouts(std::span<Group> groups, const std::function<bool(const Episo
   }
 }
 
-void Rollouts::require_all(const Scores& scores, const std::string& what) const {
+void Rollouts::require_all(
+    const Scores& scores, const std::string& what, const ClippedObjective& objective) const {
   for (size_t i = 0; i < requests.size(); ++i) {
     const Result& result = scores.results[i];
     if (!result.ok() ||
-        scores.logps[i].size() != requests[i].input["rollout"]["logp"].list().size()) {
+        !objective.is_whole(
+            scores.logps[i].size(), requests[i].input["rollout"]["logp"].list().size())) {
       const std::string reason =
           result.ok() ? "it did not report each sampled step" : result.message;
       throw rd::Error(RD_FATAL, fmt::format("{} of item {}: {}", what, requests[i].id, reason));
@@ -91,10 +93,17 @@ LossTerms Minibatch::accumulate(Policy& policy, double scale) {
     const auto [episode, index] = rollouts_.places[position];
     const std::vector<double> sampled = sampled_logp(episode->rollouts[index]);
     now.logps[position].assign(steps.logp, steps.logp + steps.count);
-    if (steps.count != sampled.size()) {
+    if (!objective_.is_whole(steps.count, sampled.size())) {
       return;
     }
-    EarlierLogp earlier{sampled};
+    const std::vector<double> deviations = by_step(episode->rollouts[index], "deviations");
+    const std::vector<double> spans = by_step(episode->rollouts[index], "spans");
+    if (objective_.kind == ClippedObjective::Kind::guard &&
+        (deviations.size() != steps.count || spans.size() != steps.count)) {
+      now.logps[position].clear();
+      return;
+    }
+    EarlierLogp earlier{.sampled = sampled, .deviations = deviations, .spans = spans};
     if (objective_.needs_own_logp()) {
       earlier.own = (before_.empty() ? now.logps : before_)[position];
     }
@@ -103,9 +112,8 @@ LossTerms Minibatch::accumulate(Policy& policy, double scale) {
     }
     terms[position] = objective_.weigh(episode->advantage, earlier, steps, scale);
   };
-  now.results =
-      policy.train(rollouts_.requests, sampling_, objective_.kl > 0 ? RD_TRAIN_KL : 0, weigh);
-  rollouts_.require_all(now, own_rollout);
+  now.results = policy.train(rollouts_.requests, sampling_, objective_.flags(), weigh);
+  rollouts_.require_all(now, own_rollout, objective_);
   if (before_.empty()) {
     before_ = std::move(now.logps);
   }

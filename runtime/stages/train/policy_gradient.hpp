@@ -23,7 +23,8 @@ struct Rollouts {
   Rollouts(std::span<Group> groups, const std::function<bool(const Episode&)>& is_wanted);
 
   /// Ends the run with `what` unless each sampled step has been scored.
-  void require_all(const Scores& scores, const std::string& what) const;
+  void require_all(
+      const Scores& scores, const std::string& what, const ClippedObjective& objective = {}) const;
 
   std::vector<Request> requests;
   std::vector<std::pair<Episode*, size_t>> places;  ///< Each one's episode, and its index there.

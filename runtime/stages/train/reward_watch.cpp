@@ -14,30 +14,32 @@ constexpr int64_t watched_steps = 10;
 constexpr int64_t least_flat_groups = 32;
 constexpr int64_t least_rollouts = 20;
 
-bool had_a_gradient(const Database& database, const std::string& stage) {
-  return std::ranges::any_of(database.metrics(stage, 0), [](const MetricRow& row) {
-    return row.name.starts_with("train/flat_groups") && row.mean < 1;
+bool had_a_gradient(const Database& database, const std::string& stage, const std::string& node) {
+  return std::ranges::any_of(database.metrics(stage, 0), [&](const MetricRow& row) {
+    return row.name == "train/flat_groups" + node && row.mean < 1;
   });
 }
 
 }  // namespace
 
-RewardWatch::RewardWatch(const Setting& stage, std::vector<std::string> rewards, bool has_teacher)
+RewardWatch::RewardWatch(
+    const Setting& stage, std::string node, std::vector<std::string> rewards, bool has_teacher)
     : stage_(stage.name),
+      node_(std::move(node)),
       rewards_(std::move(rewards)),
       max_failed_(stage.real_or("max_failed", 0.2, 0, 1)),
       has_teacher_(has_teacher) {}
 
-bool RewardWatch::count(std::span<const Group* const> groups) {
+bool RewardWatch::count(const std::vector<Group>& groups) {
   if (std::ssize(recent_) == watched_steps) {
     recent_.pop_front();
   }
   Counts& rollouts = recent_.emplace_back();
   bool has_faults = false;
   bool has_readable = false;
-  for (const Group* group : groups) {
-    const bool counts = std::ranges::any_of(group->episodes, &Episode::scored);
-    for (const Episode& episode : group->episodes) {
+  for (const Group& group : groups) {
+    const bool counts = std::ranges::any_of(group.episodes, &Episode::scored);
+    for (const Episode& episode : group.episodes) {
       rollouts.all += counts ? 1 : 0;
       if (episode.scored()) {
         has_readable = has_readable || !episode.bad_reply;
@@ -53,7 +55,7 @@ bool RewardWatch::count(std::span<const Group* const> groups) {
   return has_readable || !has_faults;
 }
 
-bool RewardWatch::add(int64_t step, std::span<const Group* const> groups) {
+bool RewardWatch::add(int64_t step, const std::vector<Group>& groups) {
   const bool rewards_count = count(groups);
   groups_in_step_ = std::ssize(groups);
   const bool all_flat = std::ranges::all_of(groups, &Group::is_flat);
@@ -69,14 +71,17 @@ bool RewardWatch::add(int64_t step, std::span<const Group* const> groups) {
     console::warn(
         fmt::format(
             "{}: every group of step {} is flat in '{}', so its rewards teach nothing",
-            stage_,
+            stage_ + node_,
             step + 1,
             fmt::join(rewards_, "' and '")));
   }
   if (flat_steps_ == watched_steps && has_learned_) {
     console::warn(
         fmt::format(
-            "{}: every group has been flat for {} steps. {}", stage_, flat_steps_, why_flat()));
+            "{}: every group has been flat for {} steps. {}",
+            stage_ + node_,
+            flat_steps_,
+            why_flat()));
   }
   return is_flat;
 }
@@ -125,7 +130,7 @@ void RewardWatch::check(int64_t step, bool is_last, const Database& database) {
             "reward "
             "looks too high. The last failed at '{}' with: {}. Mend that, or raise the stage's "
             "'max_failed' above {}",
-            stage_,
+            stage_ + node_,
             failed,
             all,
             last_fault_->node,
@@ -139,13 +144,13 @@ void RewardWatch::check(int64_t step, bool is_last, const Database& database) {
   if (has_learned_ || all == 0 || !(is_long || is_last) || is_trial) {
     return;
   }
-  has_learned_ = had_a_gradient(database, stage_);
+  has_learned_ = had_a_gradient(database, stage_, node_);
   if (!has_learned_) {
     throw rd::Error(
         RD_FATAL,
         fmt::format(
             "the stage '{}' has learned nothing in {} step(s), since every group was flat. {}",
-            stage_,
+            stage_ + node_,
             step + 1,
             why_flat()));
   }

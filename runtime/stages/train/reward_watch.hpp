@@ -9,11 +9,13 @@ namespace redraft {
 
 class RewardWatch {
  public:
-  /// With a teacher, a stage learns from flat groups too.
-  RewardWatch(const Setting& stage, std::vector<std::string> rewards, bool has_teacher);
+  /// `node` is "/PATH", or empty when the stage trains no other. With a teacher, it learns from
+  /// flat groups too.
+  RewardWatch(
+      const Setting& stage, std::string node, std::vector<std::string> rewards, bool has_teacher);
 
   /// Takes in all the groups that a step sampled. Returns whether its rewards taught nothing.
-  bool add(int64_t step, std::span<const Group* const> groups);
+  bool add(int64_t step, const std::vector<Group>& groups);
 
   /// After `add`. Throws RD_FATAL with the cause. `database` has the steps of earlier processes.
   void check(int64_t step, bool is_last, const Database& database);
@@ -26,12 +28,13 @@ class RewardWatch {
   };
 
   /// Adds a step's rollouts. False when every readable reply has failed, which is then the fault.
-  bool count(std::span<const Group* const> groups);
+  bool count(const std::vector<Group>& groups);
 
   Counts recent() const;
   std::string why_flat() const;
 
   std::string stage_;
+  std::string node_;
   std::vector<std::string> rewards_;
   double max_failed_;
   bool has_teacher_;

@@ -85,8 +85,6 @@ RlStage::RlStage(const Setting& table, const StageScope& scope)
     learners_.emplace_back(node, trainees(), rewards_, graph(), dependence, scope);
   }
   check_learners();
-  const auto has_teacher = [](const Learner& learner) { return learner.teacher.has_value(); };
-  watch_.emplace(table, names_of(rewards_), std::ranges::any_of(learners_, has_teacher));
 }
 
 void RlStage::read_rewards() {
@@ -122,10 +120,17 @@ void RlStage::check_learners() const {
       table().at("dynamic_sampling").fail("a teacher teaches in flat groups too; leave this out");
     }
   }
-  const Setting* credit = table().find("credit");
   const auto loops = [](const Learner& learner) { return learner.credit().is_in_a_loop(); };
-  if (credit != nullptr && credit->text() == "turn" && std::ranges::none_of(learners_, loops)) {
-    credit->fail(R"(credit = "turn" is for a node within 'repeat', and the stage trains none)");
+  const bool is_for_another =
+      table().text_or("credit", "") == "turn" && std::ranges::any_of(learners_, loops);
+  for (const Learner& learner : learners_) {
+    const Setting& own = learner.node().table;
+    if (own.text_or("credit", "") == "turn" && !loops(learner) && !is_for_another) {
+      own.at("credit").fail(
+          fmt::format(
+              R"(credit = "turn" is for a node within 'repeat', which '{}' is not)",
+              learner.node().path()));
+    }
   }
 }
 
@@ -279,28 +284,27 @@ std::vector<LaneResult> RlStage::run_windows(
   return results;
 }
 
-/// A lane's figure is the mean of its samples, after its last round.
 void RlStage::count_rewards(
     TrainingStep& step,
     const Tries& tries,
     const std::vector<double>& if_bad_reply,
     Experience& experience) const {
   for (int64_t index = 0; index < group_; ++index) {
-    const LaneResult& lane = tries.lanes[index];
-    FailurePtr fault = rewards_.empty() ? lane.fault : nullptr;
-    std::vector<double> scores;
-    for (size_t i = 0; i < rewards_.size() && !fault; ++i) {
-      const auto [value, failure] = mean_score(rewards_[i].port, lane.readings[i], if_bad_reply[i]);
-      fault = failure ? missing_reward(rewards_[i].name, *failure) : nullptr;
-      scores.push_back(failure ? 0 : value.number());
+    std::vector<Reading> scores(rewards_.size());
+    FailurePtr fault;
+    for (const Learner& learner : learners_) {
+      fault = blame(fault, learner.read_scores(tries.lanes[index], if_bad_reply, scores));
     }
     if (fault) {
       step.note_failure(tries.position * group_ + index, tries.id, *fault);
     }
     for (size_t i = 0; i < rewards_.size(); ++i) {
       MetricRow& total = experience.totals[i];
-      total.mean += fault ? 0 : scores[i];
-      ++(fault ? total.failed : total.n);
+      total.failed += scores[i].failure ? 1 : 0;
+      if (!scores[i].value.is_null()) {
+        total.mean += scores[i].value.number();
+        ++total.n;
+      }
     }
   }
 }
@@ -346,7 +350,9 @@ void RlStage::sample(TrainingStep& step, Experience& experience) const {
 }
 
 void RlStage::review(const TrainingStep& step) {
-  watch_->check(step.index, step.index + 1 >= steps(), step.context.folder.database());
+  for (Learner& learner : learners_) {
+    learner.review(step, step.index + 1 >= steps());
+  }
 }
 
 /// The nodes that share the weights add their gradients, each over its own divisor.
@@ -375,15 +381,18 @@ void RlStage::learn(TrainingStep& step, size_t weights, Experience& experience) 
   bool is_unchanged = true;
   for (int64_t turn = 0; turn < passes_ * updates_; ++turn) {
     double divisor = 0;
+    double lag = 0;
     bool has_gradient = false;
     for (Lesson& lesson : lessons) {
+      const ClippedObjective& objective = lesson.learner->objective();
+      lag = std::max(lag, objective.lag(step.index, turn + 1 == passes_ * updates_));
       Minibatch& minibatch = lesson.minibatches[turn % updates_];
       if (minibatch.divisor() == 0) {
         continue;
       }
       divisor = divisor > 0 ? divisor : minibatch.divisor();
       const LossTerms terms = minibatch.accumulate(policy, divisor / minibatch.divisor());
-      if (terms.steps > 0 && is_unchanged) {
+      if (terms.steps > 0 && is_unchanged && objective.kind != ClippedObjective::Kind::nft) {
         lesson.learner->note(step, "logp_gap", terms.largest_gap);  // It should be about 0.
       }
       has_gradient = has_gradient || terms.steps > 0;
@@ -391,7 +400,7 @@ void RlStage::learn(TrainingStep& step, size_t weights, Experience& experience) 
       lesson.divisor += minibatch.divisor();
     }
     if (has_gradient) {
-      const double norm = update(step, weights, divisor);
+      const double norm = update(step, weights, divisor, lag);
       for (Lesson& lesson : lessons) {
         lesson.largest_norm = std::max(norm, lesson.largest_norm);
       }
@@ -419,16 +428,8 @@ void RlStage::take_step(TrainingStep& step) {
     total.mean *= share(1, total.n);
     step.scores.push_back(total);
   }
-  std::vector<const Group*> rewarded;
   for (size_t node = 0; node < learners_.size(); ++node) {
     learners_[node].report(step, experience.groups[node]);
-    for (const Group& group :
-         learners_[node].advantage ? experience.groups[node] : std::span<Group>()) {
-      rewarded.push_back(&group);
-    }
-  }
-  if (!rewards_.empty()) {
-    step.note("flat_steps", watch_->add(step.index, rewarded) ? 1 : 0);
   }
 
   if (sampling_rounds_ > 0) {

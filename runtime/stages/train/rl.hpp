@@ -2,7 +2,6 @@
 #pragma once
 
 #include "stages/train/learner.hpp"
-#include "stages/train/reward_watch.hpp"
 
 namespace redraft {
 
@@ -28,6 +27,7 @@ class RlStage final : public TrainingStage {
   void check(const GraphTypes& types) const override;
   bool needs_reference(size_t weights) const override;
   Record sampling(size_t node) const override { return learners_[node].sampling(); }
+  uint32_t flags(size_t node) const override { return learners_[node].objective().flags(); }
   std::map<std::string, Testing> testing() const override;
   void take_step(TrainingStep& step) override;
   void review(const TrainingStep& step) override;
@@ -53,7 +53,7 @@ class RlStage final : public TrainingStage {
   std::vector<NamedReward> rewards_;
   Record scales_;
   std::deque<Learner> learners_;
-  std::optional<RewardWatch> watch_;
+
   int64_t group_;
   int64_t sampling_rounds_ = 0;  ///< 0 without dynamic sampling.
   int64_t updates_;

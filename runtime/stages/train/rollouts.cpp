@@ -13,9 +13,13 @@ int64_t Episode::steps() const {
 }
 
 bool Group::is_flat() const {
+  // What two turns changed may differ only by rounding.
+  const auto are_alike = [](double one, double other) {
+    return std::abs(one - other) <= 1e-12 * std::abs(one);
+  };
   const auto first = std::ranges::find_if(episodes, &Episode::scored);
   return std::all_of(first, episodes.end(), [&](const Episode& episode) {
-    return !episode.scored() || episode.rewards == first->rewards;
+    return !episode.scored() || std::ranges::equal(episode.rewards, first->rewards, are_alike);
   });
 }
 
@@ -32,10 +36,12 @@ Record Group::rewards(const std::vector<std::string>& names) const {
   return record;
 }
 
-std::vector<double> sampled_logp(const Rollout& rollout) {
-  std::vector<double> logp;
-  std::ranges::transform(rollout.record["logp"].list(), std::back_inserter(logp), &Value::number);
-  return logp;
+std::vector<double> by_step(const Rollout& rollout, std::string_view field) {
+  std::vector<double> numbers;
+  if (const Value& list = rollout.record[field]; !list.is_null()) {
+    std::ranges::transform(list.list(), std::back_inserter(numbers), &Value::number);
+  }
+  return numbers;
 }
 
 FailurePtr missing_reward(const std::string& name, const Failure& cause) {

@@ -48,7 +48,12 @@ auto episodes_of(const auto& groups) {
   return groups | std::views::transform(&Group::episodes) | std::views::join;
 }
 
-std::vector<double> sampled_logp(const Rollout& rollout);
+/// A list in its record with a number for each step; empty when it has none of that name.
+std::vector<double> by_step(const Rollout& rollout, std::string_view field);
+
+inline std::vector<double> sampled_logp(const Rollout& rollout) {
+  return by_step(rollout, "logp");
+}
 
 FailurePtr missing_reward(const std::string& name, const Failure& cause);
 

@@ -15,7 +15,7 @@ Teacher::Teacher(const TrainedNode& student, const ModelSpecs& models, const Tra
   table.allow_only("'teacher'", {"model", "weight"});
   const Setting& name = table.at("model");
   model_ = find_named(models, name.choice("model", names_of(models)));
-  weight_ = table.real_or("weight", 1);
+  weight_ = table.real_or("weight", 1, 1e-9);
   const std::string& role = student.model().weights().component().role;
   if (!model_->component().trainable || model_->component().role != role) {
     name.fail(

@@ -313,7 +313,8 @@ void TrainingStage::screen_node(Session& session, size_t node) const {
     const auto first = std::exchange(next, std::ranges::next(next, chunk, to_be_met.end()));
     const std::vector<Item> items = fetch({first, next});
     Examples checking = examples(session, node, items);
-    checking.train(policy, sampling(node), RD_TRAIN_CHECK_ONLY, [](size_t, const rd_steps&) {});
+    checking.train(
+        policy, sampling(node), flags(node) | RD_TRAIN_CHECK_ONLY, [](size_t, const rd_steps&) {});
     const std::vector<FailurePtr>& faults = checking.failures();
     for (size_t i = 0; i < items.size(); ++i) {
       if (faults[i]) {
@@ -340,10 +341,11 @@ void TrainingStage::screen_node(Session& session, size_t node) const {
   }
 }
 
-double TrainingStage::update(TrainingStep& step, size_t weights, double divisor) const {
+double TrainingStage::update(TrainingStep& step, size_t weights, double divisor, double lag) const {
   step.changed_weights = true;
-  const double norm = step.policies[weights].step(
-      trainees_.weights[weights].optimizer.update(step.index, steps(), 1 / divisor));
+  rd_update update = trainees_.weights[weights].optimizer.update(step.index, steps(), 1 / divisor);
+  update.lag = lag;
+  const double norm = step.policies[weights].step(update);
   if (!std::isfinite(norm)) {
     step.dropped_gradient = true;
     console::warn(

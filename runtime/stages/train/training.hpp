@@ -84,6 +84,9 @@ class TrainingStage : public Stage {
   /// Whether the objective compares with the weights that the stage begins with.
   virtual bool needs_reference(size_t /*weights*/) const { return false; }
 
+  /// The RD_TRAIN_* that the node is trained under.
+  virtual uint32_t flags(size_t /*node*/) const { return 0; }
+
   /// The outputs that the trained node should give; none when it learns by RL.
   virtual std::vector<Input> targets() const { return {}; }
 
@@ -106,7 +109,7 @@ class TrainingStage : public Stage {
   Examples examples(const Session& session, size_t node, const std::vector<Item>& items) const;
 
   /// Applies the gradients that those weights hold, divided by `divisor`. Returns their norm.
-  double update(TrainingStep& step, size_t weights, double divisor) const;
+  double update(TrainingStep& step, size_t weights, double divisor, double lag = 0) const;
 
  private:
   /// Validates and saves where that is due, and ends the stage after its last step.

@@ -11,6 +11,8 @@ class Objective {
 
   bool wants_kl() const { return (objective_->flags & RD_TRAIN_KL) != 0; }
   bool score_only() const { return (objective_->flags & RD_TRAIN_SCORE_ONLY) != 0; }
+  bool centred() const { return (objective_->flags & RD_TRAIN_CENTRED) != 0; }
+  bool contrast() const { return (objective_->flags & RD_TRAIN_CONTRAST) != 0; }
   bool check_only() const { return (objective_->flags & RD_TRAIN_CHECK_ONLY) != 0; }
 
   /// Has the host fill in the weights. Both `kl` spans are empty unless it wants them.

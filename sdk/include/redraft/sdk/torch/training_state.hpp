@@ -28,6 +28,9 @@ class TrainingState {
   /// The parameters as `begin` kept them; empty if it did not.
   const Tensors& reference() const { return reference_; }
 
+  /// See rd_update; empty while no weights lag.
+  const Tensors& lagging() const { return lagging_; }
+
   /// Every tensor that it holds, for parking.
   std::vector<at::Tensor> tensors() const {
     std::vector<at::Tensor> all;
@@ -35,7 +38,8 @@ class TrainingState {
          {&optimiser_.parameters(),
           &optimiser_.held_gradients(),
           &optimiser_.state(),
-          &reference_}) {
+          &reference_,
+          &lagging_}) {
       for (const auto& [name, tensor] : *part) {
         all.push_back(tensor);
       }
@@ -46,18 +50,23 @@ class TrainingState {
   void begin(bool keep_reference) {
     optimiser_.reset();
     reference_.clear();
+    lagging_.clear();
     if (keep_reference) {
-      Tensors copy;
-      for (const auto& [name, parameter] : optimiser_.parameters()) {
-        copy[name] = parameter.detach().clone();
-      }
-      reference_ = std::move(copy);
+      reference_ = copy_of_parameters();
     }
   }
 
   double step(const rd_update& update) {
+    if (update.lag == 0) {
+      lagging_.clear();
+    } else if (lagging_.empty()) {
+      lagging_ = copy_of_parameters();
+    }
     const double norm = optimiser_.step(update);
     if (std::isfinite(norm)) {
+      for (const auto& [name, lagging] : lagging_) {
+        lagging.lerp_(optimiser_.parameters().at(name).detach(), 1 - update.lag);
+      }
       ++version_;
       ++changes_;
     }
@@ -68,6 +77,9 @@ class TrainingState {
     write_safetensors(folder / "weights.safetensors", prefixed(optimiser_.parameters()));
     write_safetensors(folder / "reference.safetensors", prefixed(reference_));
     write_safetensors(folder / "optimiser.safetensors", optimiser_.state());
+    if (!lagging_.empty()) {
+      write_safetensors(folder / lagging_name, prefixed(lagging_));
+    }
     std::ofstream file(folder / "policy.json");
     file << nlohmann::json{{"format", format_version}, {"version", version_}} << '\n';
     file.close();
@@ -86,12 +98,17 @@ class TrainingState {
       if (!reference.empty()) {
         reference = unprefixed(reference);
       }
+      Tensors lagging;
+      if (std::filesystem::exists(folder / lagging_name)) {
+        lagging = unprefixed(read_safetensors(folder / lagging_name, on_device));
+      }
       optimiser_.widen();
       optimiser_.restore(read_safetensors(folder / "optimiser.safetensors", on_device));
       for (const auto& [name, parameter] : optimiser_.parameters()) {
         parameter.detach().copy_(weights.at(name));
       }
       reference_ = std::move(reference);
+      lagging_ = std::move(lagging);
       version_ = version;
       ++changes_;
     } catch (const Error& error) {
@@ -100,6 +117,16 @@ class TrainingState {
   }
 
  private:
+  static constexpr const char* lagging_name = "lagging.safetensors";
+
+  Tensors copy_of_parameters() const {
+    Tensors copy;
+    for (const auto& [name, parameter] : optimiser_.parameters()) {
+      copy[name] = parameter.detach().clone();
+    }
+    return copy;
+  }
+
   static int64_t read_version(const std::filesystem::path& path) {
     auto json = nlohmann::json::parse(std::ifstream(path), nullptr, /*allow_exceptions=*/false);
     if (!json.is_object() || !json["version"].is_number_unsigned()) {
@@ -132,6 +159,7 @@ class TrainingState {
   AdamW optimiser_;
   std::string prefix_;
   Tensors reference_;
+  Tensors lagging_;
   int64_t version_ = 0;
   int64_t changes_ = 0;
 };
