@@ -33,12 +33,8 @@ at::Tensor Canvas::blank() const {
 }
 
 std::vector<rd::Image> Canvas::to_images(const at::Tensor& latents) const {
-  if (!latents.isfinite().all().item<bool>()) {
-    throw rd::Error(
-        RD_FATAL, "the model's output is not finite; if it was trained, lower the learning rate");
-  }
   const at::Tensor pixels =
-      latents.add(1).mul_(half_range).round_().clamp_(0, 255).to(at::kCPU, at::kByte);
+      latents.nan_to_num().add_(1).mul_(half_range).round_().clamp_(0, 255).to(at::kCPU, at::kByte);
   const at::Tensor padded = pixels.view({-1, rows(), columns(), patch_size, 3 * patch_size})
                                 .transpose(2, 3)
                                 .reshape({-1, rows() * patch_size, columns() * patch_size, 3});

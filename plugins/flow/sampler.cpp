@@ -136,10 +136,12 @@ void sample(
   for (int64_t i = 0; i < std::ssize(ways); ++i) {
     const Way& way = ways[i];
     if (!are_finite[i].item<bool>()) {
-      call.fail(
-          way.row->item,
-          rd::bad_input(
-              "the picture is not finite; if it is being trained, lower the learning rate"));
+      const char* message =
+          "the picture is not finite; if the model was trained, lower the learning rate";
+      if (!call.wants_rollouts()) {
+        throw rd::Error(RD_FATAL, message);
+      }
+      call.fail(way.row->item, rd::bad_input(message));
       continue;
     }
     rd::Record output{{"image", way.frames.back()}};

@@ -186,10 +186,13 @@ def test_a_node_that_was_skipped_has_not_failed(workspace):
 
 def test_one_node_that_learns_nothing_stops_the_stage(workspace):
     stage = TRAIN_TWO + 'nodes.second.rewards.flat = "none.value"'
-    graphs = TWO + """
+    graphs = (
+        TWO
+        + """
     models.min.use = "ops/min"
     graphs.g.none = { model = "min", in.values = ["second.heads", 0] }
     """
+    )
     run = rl(workspace, graphs, stage, "stages.0.steps=4", status=1)
     assert "'rl/second' has learned nothing" in run.stderr
 
@@ -257,6 +260,7 @@ def test_each_policy_of_a_stage_can_be_taken_up_again(workspace):
         (TWO, TRAIN_TWO, ["stages.0.credit=turn"], "within 'repeat'"),
         (TWO, TRAIN_TWO, ["stages.0.nodes.first.credit=turn"], "which 'first' is not"),
         (TAUGHT, 'train = "flip"\nteacher = "teacher"\nrewards.teacher = 1', [], "another name"),
+        (TWO, TRAIN_TWO, ["stages.0.objective=nft"], "is for a flow policy"),
         (TWO, TRAIN_TWO, ["stages.0.group=1"], "has nothing to be compared with"),
         (TWO, TRAIN_TWO, ["stages.0.teacher=b"], "so it cannot be the teacher"),
         (TWO, TRAIN_TWO, ["stages.0.teacher=mean"], "must be a trainable component"),

@@ -77,3 +77,18 @@ def test_flow_grpo_moves_the_pictures_the_way_that_the_reward_asks(workspace):
         last[sign] = run.metrics("rl")["brightness"]["mean"]
     assert last[1] > 0.8
     assert last[-1] < 0.2
+
+
+def test_diffusion_nft_goes_on_from_a_checkpoint_with_its_lagging_weights(workspace):
+    def run(steps, out):
+        changes = settings(
+            f"stages.rl.steps={steps}",
+            "stages.rl.optimizer.decay_share=0",
+            "stages.rl.rewards.solved=check.progress",
+        )
+        return workspace.run(ROOT / "configs/editor_rl.toml", *SMALL_MAZE_EDITOR, *changes, out=out)
+
+    whole = run(6, "whole").checkpoint("rl")
+    assert whole["lagging.safetensors"] != whole["weights.safetensors"]
+    run(3, "parts")
+    assert run(6, "parts").checkpoint("rl") == whole

@@ -127,7 +127,9 @@ def test_versus_needs_samples_that_meet(workspace, modifier, status):
     graphs.one.out = {{ score = "rank.score", done = true }}
     graphs.g.try = {{ graph = "one", in.output = "item.reference", {modifier} }}
     """
-    path = workspace.config(CHAT.format(url="http://127.0.0.1:9") + config + EVAL + 'graph = "g"\ndata = "mazes"')
+    path = workspace.config(
+        CHAT.format(url="http://127.0.0.1:9") + config + EVAL + 'graph = "g"\ndata = "mazes"'
+    )
     message = workspace.redraft("check", path, status=status).stderr
     assert ("keep them from meeting" in message) == bool(status)
 

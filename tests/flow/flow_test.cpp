@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
+#include <set>
 
 #include "host/weights.hpp"
 #include "plugins/checks.hpp"
@@ -81,10 +82,17 @@ TEST_CASE("The flow step gives the worked value") {
   CHECK_THAT(step.deviation, WithinAbs(0.22136, 1e-5));
 }
 
+TEST_CASE("A coefficient-preserving step gives the worked value") {
+  // The picture is 0 and the noise 2, of which cos(pi / 4) stays.
+  const flow::Step step = flow::Step::preserving(0.5, 0.4, 0.5);
+  CHECK_THAT(step.latent_gain * 1 + step.velocity_gain * 2, WithinAbs(0.565685, 1e-6));
+  CHECK_THAT(step.deviation, WithinAbs(0.282843, 1e-6));
+}
+
 TEST_CASE("The first step borrows the second's noise level, and the last adds no noise") {
   // With shift 3 the levels are 1, 0.75 and 0. So g is 0.7 sqrt(1 / 0.25), and dt is -0.25.
-  const std::vector<flow::Step> steps = flow::schedule(2, 3, 0.7);
-  REQUIRE(steps.size() == 2);
+  const flow::Schedule schedule({{"steps", 2}, {"noise", 0.7}, {"source_noise", 0}}, 3);
+  const std::array steps{schedule.step(0, 0), schedule.step(1, 0)};
   CHECK_THAT(steps[0].deviation, WithinAbs(0.7, 1e-12));
   CHECK_THAT(steps[0].latent_gain, WithinAbs(1 - 1.96 * 0.25 / 2, 1e-12));
   CHECK(steps[1].deviation == 0);
@@ -121,6 +129,91 @@ TEST_CASE("Before any update the probability ratio is 1, whatever the micro-batc
     CHECK_THAT(scored[i].logp, Approx(sampled).epsilon(0).margin(1e-5));
     CHECK_THAT(scored[i].kl, Approx(Numbers(3, 0.0)).margin(1e-10));
   }
+}
+
+TEST_CASE("A group goes one way up to its window, which alone is noisy and trained") {
+  const std::string how = std::string("steps = 6\nwindow = 2\nwindow_within = 4\nsde = ") +
+                          GENERATE("'flow_grpo'", "'cps'");
+  Editor editor(how);
+  Editor one_by_one(how + "\nbatch_tokens = 1");
+  const TemporaryFolder folder;
+  warm_up(editor);
+  editor.policy().save(folder.path());
+  one_by_one.policy().load(folder.path());
+  std::vector<Record> inputs;
+  for (uint64_t group = 0; group < 16; ++group) {
+    inputs.insert(inputs.end(), 2, edit(picture(group)));
+  }
+  const std::vector<Record> items = rollouts(editor, inputs);
+  const std::vector<Record> apart = rollouts(one_by_one, inputs);
+  const std::vector<Scored> scored = editor.train(items);
+  std::set<int64_t> starts;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const Value rollout = items[i]["rollout"];
+    starts.insert(rollout["first"].integer());
+    CHECK_THAT(scored[i].logp, Approx(numbers(rollout["logp"])).epsilon(0).margin(1e-5));
+    const Numbers own = numbers(rollout["latents"]);
+    CHECK_THAT(numbers(apart[i]["rollout"]["latents"]), Approx(own).margin(1e-4));
+    const Numbers sibling = numbers(items[i ^ 1U]["rollout"]["latents"]);
+    CHECK(std::ranges::mismatch(own, sibling).in1 - own.begin() == std::ssize(own) / 3);
+  }
+  CHECK(starts == std::set<int64_t>{0, 1, 2});
+  one_by_one.train(items);
+  CHECK_THAT(one_by_one.gradient(), Approx(editor.gradient()).margin(1e-4));
+}
+
+TEST_CASE("GRPO-Guard's score adds the shift of the mean, which is the KL over the span") {
+  Editor editor;
+  warm_up(editor);
+  editor.policy().begin(true);
+  const std::vector<Record> items = rollouts(editor, {edit(picture(1))});
+  warm_up(editor);
+  const Scored plain = editor.train(items, 0, "", RD_TRAIN_KL).front();
+  const Scored centred = editor.train(items, 0, "", RD_TRAIN_CENTRED).front();
+  const Numbers spans = numbers(items[0]["rollout"]["spans"]);
+  for (size_t i = 0; i < spans.size(); ++i) {
+    CHECK_THAT(centred.logp[i] - plain.logp[i], WithinRel(plain.kl[i] / spans[i], 0.02));
+  }
+}
+
+TEST_CASE("DiffusionNFT's errors lie on either side of the lagging weights, which draw") {
+  const Record white = edit(plain({255, 255, 255}));
+  const rd::Image black = plain({0, 0, 0});
+  Editor editor("nft_beta = 0.5\nsteps = 1\nnoise = 0");
+  const Value rollout = rollouts(editor, {edit(black)}).front()["rollout"];
+  rd_update holding = update;
+  holding.lag = 1;
+  for (int step = 0; step < 150; ++step) {
+    editor.train({lesson(white, black)});
+    editor.policy().step(holding);
+  }
+  const TemporaryFolder folder;
+  editor.policy().save(folder.path());
+  Editor resumed("nft_beta = 0.5\nsteps = 1\nnoise = 0");
+  resumed.policy().load(folder.path());
+
+  // The lagging weights aim at 1, and the new ones near the result, -1. So the positive velocity
+  // misses it by 1 and the negative one by 3.
+  const Record item{{"input", white}, {"rollout", rollout}};
+  CHECK_THAT(
+      resumed.train({item}, 0, "", RD_TRAIN_CONTRAST).front().logp,
+      Approx(Numbers{-2, -6}).margin(0.1));
+  CHECK(std::ranges::min(drawn(resumed.roll_out({white})[0])) == 255);
+  CHECK(std::ranges::max(drawn(resumed.call({white})[0])) < 30);
+  resumed.policy().begin(false);
+  CHECK(std::ranges::max(drawn(resumed.roll_out({white})[0])) < 30);
+}
+
+TEST_CASE("Noise on the source changes what the encoder reads, and not what is copied") {
+  const std::vector<Record> twice(2, edit(picture(1)));
+  const std::string how = "steps = 1\nsource_noise = 1";
+  Editor editor;
+  CHECK(drawn(editor.roll_out(twice, how)[0]) == pixels_of(picture(1)));
+  warm_up(editor);
+  CHECK(drawn(editor.roll_out(twice, how)[0]) != drawn(editor.roll_out(twice, how)[1]));
+  CHECK(
+      drawn(editor.roll_out(twice, "steps = 1")[0]) ==
+      drawn(editor.roll_out(twice, "steps = 1")[1]));
 }
 
 TEST_CASE("The gradient does not depend on the micro-batches") {
@@ -260,11 +353,21 @@ TEST_CASE("An editor that has diverged says so, and draws no picture") {
   reckless.learning_rate = 1e38;
   editor.policy().step(reckless);
   check_failure(editor.call({edit(picture(1))})[0], RD_FATAL, "not finite");
+  check_failure(editor.roll_out({edit(picture(1))})[0], RD_BAD_INPUT, "not finite");
 }
 
-TEST_CASE("Rollouts need a step with noise") {
-  const std::string how = GENERATE("steps = 1", "noise = 0");
-  check_failure(Editor().roll_out({edit(picture(1))}, how)[0], RD_BAD_INPUT, "noise above 0");
+TEST_CASE("An objective refuses the rollouts that it cannot learn from") {
+  const auto check = [](const std::string& how, uint32_t flags) {
+    return Editor()
+        .train({{{"input", edit(picture(1))}}}, 0, how, flags | RD_TRAIN_CHECK_ONLY)
+        .front()
+        .result;
+  };
+  check_failure(check("steps = 1", 0), RD_BAD_INPUT, "noise above 0");
+  check_failure(check("noise = 0", 0), RD_BAD_INPUT, "noise above 0");
+  check_failure(check("source_noise = 1", 0), RD_BAD_INPUT, "source_noise");
+  check_failure(check("sde = 'cps'", RD_TRAIN_CENTRED), RD_BAD_INPUT, "guard");
+  CHECK(check("noise = 0\nsource_noise = 1", RD_TRAIN_CONTRAST).ok());
 }
 
 TEST_CASE("A checkpoint that is not its own is refused by name") {

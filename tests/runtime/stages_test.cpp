@@ -1,4 +1,5 @@
 #include <catch2/catch_approx.hpp>
+#include <catch2/matchers/catch_matchers_floating_point.hpp>
 #include <cmath>
 #include <set>
 
@@ -12,6 +13,8 @@ using namespace redraft;
 using Catch::Approx;
 
 namespace {
+
+using Catch::Matchers::WithinAbs;
 
 struct Weighed {
   LossTerms terms;
@@ -120,6 +123,37 @@ TEST_CASE("each objective has TRL's loss and gradient") {
       CHECK(gradient[i] / divisor == Approx(expected.gradient.at(i)).epsilon(0).margin(1e-6));
     }
   }
+}
+
+TEST_CASE("GRPO-Guard scales the log of a ratio by the deviation, and the loss by the span") {
+  const auto guard =
+      ClippedObjective::parse(parse_toml("objective = 'guard'\nclip = { high = 0.1 }", "a stage"));
+  const std::array sampled{-1.0, -1.0};
+  const std::array deviations{0.5, 2.0};
+  const std::array spans{0.25, 0.5};
+  const std::array logp{-0.9F, -0.9F};
+  std::array<float, 2> weights{};
+  const LossTerms terms = guard.weigh(
+      1,
+      {.sampled = sampled, .deviations = deviations, .spans = spans},
+      {sizeof(rd_steps), 2, logp.data(), nullptr, weights.data()});
+  CHECK_THAT(terms.loss, WithinAbs(-std::exp(0.05) / 0.25 - 1.1 / 0.5, 1e-6));
+  CHECK_THAT(weights[0], WithinAbs(-std::exp(0.05) * 0.5 / 0.25, 1e-6));
+  CHECK(weights[1] == 0);
+}
+
+TEST_CASE("DiffusionNFT mixes the two errors by the advantage, and lags by its schedule") {
+  const auto nft = ClippedObjective::parse(parse_toml("objective = 'nft'", "a stage"));
+  const std::array logp{-0.4F, -0.9F, -0.2F, -0.1F};
+  std::array<float, 4> weights{};
+  const rd_steps steps{sizeof(rd_steps), 4, logp.data(), nullptr, weights.data()};
+  // An advantage of 2 counts as 0.7 good. The mean is over two noise levels.
+  CHECK_THAT(nft.weigh(2, {}, steps).loss, WithinAbs(5 * (0.7 * 0.3 + 0.3 * 0.5), 1e-6));
+  CHECK(weights == std::array{-1.75F, -0.75F, -1.75F, -0.75F});
+  CHECK_THAT(nft.weigh(-9, {}, steps).loss, WithinAbs(5 * 0.5, 1e-6));
+  CHECK(nft.lag(250, true) == 0.25);
+  CHECK(nft.lag(900, true) == 0.5);
+  CHECK(nft.lag(250, false) == 1);
 }
 
 TEST_CASE("a step's weight is the derivative of its loss") {
