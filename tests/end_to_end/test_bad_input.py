@@ -39,7 +39,7 @@ FAULTS = [
     ("rewards = { image", "rewards = { imag", "did you mean 'image'"),
     ("alpha = 0.5", "alpah = 0.5", "did you mean 'alpha'"),
     ("alpha = 0.5", "alpha = 1.5", "from 0 to 1"),
-    ("group = 8", "group = 1", "from 2 to"),
+    ("group = 8", "group = 1", "at least 2"),
     ('bppo", alpha = 0.5, beta = 0.2', 'grpo", weights = { trce = 2 }', "did you mean 'trace'"),
 ]
 

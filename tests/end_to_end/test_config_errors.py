@@ -17,7 +17,7 @@ INDEPENDENT = [
     ("{ output =", "{ ouptut =", "did you mean 'output'"),
     ("learning_rate = 2e-3", "learning_rte = 2e-3", "did you mean 'learning_rate'"),
     ("alpha = 0.5", "alpha = 1.5", "from 0 to 1"),
-    ("group = 8", "group = 1", "from 2 to"),
+    ("group = 8", "group = 1", "at least 2"),
 ]
 
 

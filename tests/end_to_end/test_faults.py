@@ -45,12 +45,22 @@ def assert_resumed_whole(run, unbroken):
 TWO_POLICIES = f"""
 include = "{MAZE}"
 models.look.use = "probe/glance"
-graphs.solve.redraw = {{ model = "editor", in = {{ instruction = "think.instruction" }} }}
+graphs.solve.redraw.model = "editor"
+graphs.solve.redraw.in = {{ instruction = "item.prompt", images = [], trace = "item.trace" }}
 graphs.solve.look = {{ model = "look", in.output = "redraw.image" }}
 [models.editor]
 use = "flow/editor"
 steps = 2
+blank_side = 24
 config = {{ patch_size = 6, width = 16, heads = 2, feed_forward = 16, encoder_layers = 1 }}
+[stages.sft_editor]
+after = "sft"
+kind = "sft"
+data = "demonstrations"
+train = "redraw"
+target.image = "item.reference"
+steps = 4
+optimizer.learning_rate = 0.01
 [stages.bppo]
 train = ["think", "redraw"]
 nodes.redraw = {{ rewards.red = "look.red", advantage = "advantages/grpo" }}

@@ -75,7 +75,9 @@ def test_the_manuals_judges_and_verifiers_ask_their_backend(workspace, example):
     (name,) = re.findall(r"^\[models\.(\w+)\]", example, re.M)
     workspace.write("rubrics/physics.md", "Is it possible?")
     bound = 'output = "draw.image", trace = "item.prompt"'
-    if "judge" not in example:
+    if "pairwise" in example:
+        bound = 'output = "draw.image", rival = "item.reference"'
+    elif "judge" not in example:
         bound = 'output = "draw.image"'
     elif "rationale" in example:
         bound += ', rationale = "item.prompt"'
@@ -90,6 +92,7 @@ graphs.g.ask = {{ model = "{name}", in = {{ {bound} }} }}
 {example}
 [[stages]]
 kind = "eval"
+graph = "g"
 data = "mazes"
 """
     # An echo of the prompt must never pass for an answer.

@@ -70,10 +70,12 @@ def test_it_has_just_the_keys_that_the_runtime_takes(workspace, schema):
         (metric, "stages.after.metrics.other.", []),
         (stage["properties"]["difficulty"], "stages.after.difficulty.", [generate]),
     ]
-    for name in "optimizer", "clip", "dynamic_sampling", "overlong":
+    for name in "optimizer", "dynamic_sampling", "overlong":
         tables.append((stage["properties"][name], f"stages.bppo.{name}.", []))
     for table, prefix, changes in tables:
         assert set(table["properties"]) == keys_under(workspace, prefix, *changes), prefix
+    clip = keys_under(workspace, "stages.bppo.clip.")
+    assert set(stage["properties"]["clip"]["properties"]) == clip | {"advantage"}  # For nft.
 
     keys = {"like", "skip", "before", "after"}  # These are gone once the files are merged.
     keys |= keys_under(workspace, "stages.after.", generate)

@@ -32,6 +32,10 @@ advantage = { use = "advantages/grpo", scale = "none" }
 """
 )
 SFT = COIN + 'kind = "sft"\ntarget = { heads = "item.heads" }\n'
+ALWAYS_FIVE = (
+    "models.max.use=ops/max",
+    'graphs.g.judge={ model = "max", in.values = ["flip.heads", 5] }',
+)
 
 
 def sigmoid(x):
@@ -136,8 +140,8 @@ def test_a_failed_reward_is_left_out_rather_than_zero(workspace):
 
 @pytest.mark.parametrize(("steps", "taken"), [(3, 3), (1000, 10)])
 def test_a_stage_whose_every_group_is_flat_stops_and_says_why(workspace, steps, taken):
-    changes = f"steps={steps}", "batch=4", "rewards.heads=item.x"
-    run = rl(workspace, *changes, rows=[{"x": 5}], status=1)
+    changes = f"steps={steps}", "batch=4", *ALWAYS_FIVE
+    run = rl(workspace, *changes, status=1)
     assert f"'rl' has learned nothing in {taken} step(s), since every group was flat" in run.stderr
     assert "the last got 5 for 'heads'" in run.stderr
     assert not (run.folder / "checkpoints").exists()
@@ -285,5 +289,5 @@ def test_a_stage_whose_reward_always_fails_stops(workspace):
 
 
 def test_a_trial_of_one_flat_step_ends_with_a_warning(workspace):
-    run = rl(workspace, "steps=1", "batch=4", "rewards.heads=item.x", rows=[{"x": 5}])
+    run = rl(workspace, "steps=1", "batch=4", *ALWAYS_FIVE)
     assert "every group of step 1 is flat" in run.stderr

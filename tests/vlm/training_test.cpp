@@ -89,15 +89,24 @@ TEST_CASE("The turns of a conversation share their start, with the gradient of s
 }
 
 TEST_CASE("A conversation's earlier turns add no activations to its last one's") {
-  const auto peak_of = [](const std::vector<Record>& items) {
+  // A batch's activations are held while it is weighed.
+  const auto held_for = [](const std::vector<Record>& items) {
     Chat chat;
-    chat.train(items, -1, "temperature = 1");  // The gradients then exist.
-    auto& bytes = host_ledger().account("vlm/chat").bytes;
-    bytes.take_recent_peak();
-    chat.train(items, -1, "temperature = 1");
-    return static_cast<double>(bytes.take_recent_peak() - bytes.now());
+    const size_t before = charged();
+    std::vector<size_t> held;
+    chat.policy().train(
+        requests_for(items),
+        chat.mode("temperature = 1").sampling,
+        0,
+        [&](size_t, const rd_steps& steps) {
+          held.push_back(charged() - before);
+          std::fill_n(steps.logp_weight, steps.count, 0.0F);
+        });
+    CHECK(held.front() == held.back());
+    return static_cast<double>(held.back());
   };
-  CHECK(peak_of(turns()) < 1.15 * peak_of({turns().back()}));
+  // Unshared, the three would hold twice as many tokens as the last.
+  CHECK(held_for(turns()) < 1.25 * held_for({turns().back()}));
 }
 
 TEST_CASE("Two threads give one thread's gradient, and the same one every time") {
