@@ -128,13 +128,15 @@ void Batcher::for_each_batch(
     const rd::Objective* objective,
     const std::function<void(const Batch&)>& process) const {
   std::map<Canvas, Batch> open;
+  const bool is_misread = objective == nullptr && schedule.source_noise() > 0;
   Prompt prompt{};
   std::optional<uint64_t> prompt_group;
   while (const std::optional<rd::Item> item = call.next()) {
     Row row{};
     try {
+      const rd::Record& input = objective != nullptr ? item->input["input"].record() : item->input;
       if (prompt_group != item->group) {
-        prompt = read_prompt(objective != nullptr ? item->input["input"].record() : item->input);
+        prompt = read_prompt(input);
         prompt.seed = item->seed;
         prompt_group = item->group;
       }
@@ -148,7 +150,6 @@ void Batcher::for_each_batch(
       continue;
     }
 
-    const bool is_misread = objective == nullptr && schedule.source_noise() > 0;
     if (is_misread) {
       prompt.misreading = gaussian(prompt.source.sizes(), rd::derive(item->seed, "source"))
                               .mul_(schedule.source_noise());

@@ -450,9 +450,7 @@ TEST_CASE("a judge's expected score is the mean of its scale's digits") {
            sure("}")}) == mean);
   CHECK(score({sure("<think>3 or 4</think>"), sure("Score:"), four}) == mean);
   CHECK(read_replies(judge, {reply_of({sure(R"({"score": 4})")})}).status == RD_UNREADABLE);
-  CHECK_THROWS_WITH(
-      output_of(read_replies(judge, {said("Score: 4")})),
-      ContainsSubstring("no token probabilities"));
+  check_failure(read_replies(judge, {said("Score: 4")}), RD_FATAL, "no token probabilities");
   CHECK_THROWS_WITH(
       Component("prompted/judge", "expected = true\nscale = [1, 10]\ndimensions.q = 'Good?'"),
       ContainsSubstring("within 0 to 9"));

@@ -16,6 +16,24 @@ bool share_one(const std::set<std::string>& one, const std::set<std::string>& ot
   return std::ranges::any_of(one, [&](const std::string& path) { return other.contains(path); });
 }
 
+/// Those behind the outputs that choose a sample, or decide the next round.
+std::set<std::string> nodes_that_steer(
+    const Node& node, const std::map<std::string, Dependence>& outputs) {
+  std::vector<std::optional<Setting>> ports{node.select};
+  if (node.repeat) {
+    ports.push_back(node.repeat->until);
+    ports.insert(ports.end(), node.repeat->carry.begin(), node.repeat->carry.end());
+  }
+  std::set<std::string> nodes;
+  for (const std::optional<Setting>& port : ports) {
+    const auto output = port ? outputs.find(split_path(port->text()).front()) : outputs.end();
+    if (output != outputs.end()) {
+      add_all(nodes, output->second.nodes);
+    }
+  }
+  return nodes;
+}
+
 Dependence output_of_model(
     const Node& node,
     const std::string& path,
@@ -108,18 +126,10 @@ std::vector<DependenceWalk::ByPort> DependenceWalk::walk(
     }
     ByPort& outputs = nodes[index] = call(node, path, inputs);
 
-    std::set<std::string> steering;
-    const auto steer_by = [&](const std::optional<Setting>& port) {
-      if (port) {
-        add_all(steering, outputs[split_path(port->text()).front()].nodes);
-      }
-    };
-    steer_by(node.select);
     if (node.repeat) {
-      steer_by(node.repeat->until);
-      std::ranges::for_each(node.repeat->carry, steer_by);
       outputs.try_emplace("rounds");
     }
+    std::set<std::string> steering = nodes_that_steer(node, outputs);
     for (const auto& condition : {node.when, node.unless}) {
       if (condition) {
         add_all(steering, trace(*condition, nodes, item).nodes);

@@ -211,14 +211,8 @@ void Learner::score(
   }
 }
 
-std::vector<Group> Learner::groups_of(
-    const Tries& tries, const std::vector<double>& if_bad_reply) const {
-  struct Payee {
-    Episode episode;
-    const Turn* turn = nullptr;
-    bool has_failed = false;
-  };
-  std::map<Place, std::map<Place, Payee>> payees;  // By group.
+std::map<Place, std::map<Place, Learner::Payee>> Learner::payees_of(const Tries& tries) const {
+  std::map<Place, std::map<Place, Payee>> payees;
   for (int64_t index = 0; index < std::ssize(tries.lanes); ++index) {
     LaneResult& lane = tries.lanes[index];
     if (credit_.pays_whole_lanes()) {
@@ -239,9 +233,13 @@ std::vector<Group> Learner::groups_of(
       std::ranges::move(turn.rollouts, std::back_inserter(episode.rollouts));
     }
   }
+  return payees;
+}
 
+std::vector<Group> Learner::groups_of(
+    const Tries& tries, const std::vector<double>& if_bad_reply) const {
   std::vector<Group> groups;
-  for (auto& members : payees | std::views::values) {
+  for (auto& [key, members] : payees_of(tries)) {
     Group& group = groups.emplace_back(tries.id, tries.position);
     for (auto& [place, payee] : members) {
       const LaneResult& lane = tries.lanes[place.front()];

@@ -79,6 +79,15 @@ class Learner {
     size_t reward;  ///< The one that it is added to.
   };
 
+  struct Payee {
+    Episode episode;
+    const Turn* turn = nullptr;  ///< One of its turns, unless it is a whole lane.
+    bool has_failed = false;
+  };
+
+  /// By group, with the rollouts taken out of the lanes.
+  std::map<Place, std::map<Place, Payee>> payees_of(const Tries& tries) const;
+
   Overlong parse_overlong(const Setting& table) const;
   void check_objective() const;
   bool was_skipped(const LaneResult& lane) const;

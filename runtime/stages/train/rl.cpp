@@ -7,7 +7,7 @@
 
 #include "graph/scale.hpp"
 #include "stages/train/kept_groups.hpp"
-#include "stages/train/policy_gradient.hpp"
+#include "stages/train/lesson.hpp"
 
 namespace redraft {
 
@@ -34,24 +34,6 @@ void keep_informative(std::vector<std::vector<Group>>& by_learner, int64_t count
     });
   }
 }
-
-/// One node's updates in a step, and what they came to.
-struct Lesson {
-  const Learner* learner;
-  std::vector<Minibatch> minibatches;
-  LossTerms total;
-  double divisor = 0;
-  double largest_norm = 0;
-
-  void report(TrainingStep& step) const {
-    if (total.steps > 0) {
-      learner->note(step, "loss", total.loss / divisor);
-      learner->note(step, "gradient_norm", largest_norm);
-      learner->note(step, "clipped", share(total.clipped, total.steps));
-      learner->note(step, "kl", total.kl * share(1, total.steps));
-    }
-  }
-};
 
 }  // namespace
 
@@ -329,6 +311,7 @@ void RlStage::sample(TrainingStep& step, Experience& experience) const {
   std::vector<LaneResult> lanes = run_windows(step.context, scheduler, items, seeds);
 
   std::vector<double> if_bad_reply;
+  if_bad_reply.reserve(rewards_.size());
   for (const NamedReward& reward : rewards_) {
     if_bad_reply.push_back(score_of_bad_reply(reward.lowest, {}));
   }
@@ -357,54 +340,26 @@ void RlStage::review(const TrainingStep& step) {
 
 /// The nodes that share the weights add their gradients, each over its own divisor.
 void RlStage::learn(TrainingStep& step, size_t weights, Experience& experience) const {
-  Policy& policy = step.policies[weights];
   std::vector<Lesson> lessons;
   for (size_t node = 0; node < learners_.size(); ++node) {
-    const Learner& learner = learners_[node];
-    if (learner.node().weights != weights) {
-      continue;
-    }
-    std::vector<Minibatch>& minibatches = lessons.emplace_back(&learner).minibatches;
-    std::vector<Group>& groups = experience.groups[node];
-    const auto end_of = [&](int64_t parts) {
-      return groups.begin() + parts * std::ssize(groups) / updates_;
-    };
-    for (int64_t part = 0; part < updates_; ++part) {
-      minibatches.emplace_back(
-          learner.objective(), learner.sampling(), std::span(end_of(part), end_of(part + 1)));
-      if (part > 0) {  // The first is scored by its own update, before the weights have changed.
-        minibatches.back().score(policy);
-      }
+    if (learners_[node].node().weights == weights) {
+      lessons.emplace_back(
+          learners_[node], step.policies[weights], experience.groups[node], updates_);
     }
   }
-
-  bool is_unchanged = true;
   for (int64_t turn = 0; turn < passes_ * updates_; ++turn) {
+    const int64_t part = turn % updates_;
     double divisor = 0;
     double lag = 0;
     bool has_gradient = false;
     for (Lesson& lesson : lessons) {
-      const ClippedObjective& objective = lesson.learner->objective();
-      lag = std::max(lag, objective.lag(step.index, turn + 1 == passes_ * updates_));
-      Minibatch& minibatch = lesson.minibatches[turn % updates_];
-      if (minibatch.divisor() == 0) {
-        continue;
-      }
-      divisor = divisor > 0 ? divisor : minibatch.divisor();
-      const LossTerms terms = minibatch.accumulate(policy, divisor / minibatch.divisor());
-      if (terms.steps > 0 && is_unchanged && objective.kind != ClippedObjective::Kind::nft) {
-        lesson.learner->note(step, "logp_gap", terms.largest_gap);  // It should be about 0.
-      }
-      has_gradient = has_gradient || terms.steps > 0;
-      lesson.total += terms;
-      lesson.divisor += minibatch.divisor();
+      divisor = divisor > 0 ? divisor : lesson.divisor(part);
+      lag = std::max(lag, lesson.objective().lag(step.index, turn + 1 == passes_ * updates_));
+      has_gradient = lesson.teach(part, divisor) || has_gradient;
     }
     if (has_gradient) {
       const double norm = update(step, weights, divisor, lag);
-      for (Lesson& lesson : lessons) {
-        lesson.largest_norm = std::max(norm, lesson.largest_norm);
-      }
-      is_unchanged = false;
+      std::ranges::for_each(lessons, [&](Lesson& lesson) { lesson.note_update(norm); });
     }
   }
   for (const Lesson& lesson : lessons) {

@@ -63,6 +63,14 @@ std::vector<MetricRow> as_curves(const Value& validation) {
   return rows;
 }
 
+void note_learning_rates(
+    TrainingStep& step, std::span<const TrainedWeights> weights, int64_t steps) {
+  for (const auto& [model, optimizer] : weights) {
+    const std::string suffix = weights.size() > 1 ? "/" + model->name : "";
+    step.note("learning_rate" + suffix, optimizer.learning_rate(step.index, steps));
+  }
+}
+
 /// Ends a stage that has learnt nothing for too many steps in a row.
 class Watchdog {
  public:
@@ -428,10 +436,7 @@ void TrainingStage::run(const StageContext& context, StageRow state) {
       watch_for_collapse(name(), node, step.index + 1, replies, checkpointer.notes());
     }
     step.note("dropped_gradients", step.dropped_gradient ? 1 : 0);
-    for (const auto& [model, optimizer] : trainees_.weights) {
-      const std::string suffix = policies.size() > 1 ? "/" + model->name : "";
-      step.note("learning_rate" + suffix, optimizer.learning_rate(step.index, steps()));
-    }
+    note_learning_rates(step, trainees_.weights, steps());
     for (const MetricRow& score : step.scores) {
       if (score.n > 0) {
         progress.note_figure(score.name, score.mean);

@@ -1,0 +1,48 @@
+#include "stages/train/lesson.hpp"
+
+namespace redraft {
+
+Lesson::Lesson(const Learner& learner, Policy& policy, std::span<Group> groups, int64_t updates)
+    : learner_(learner), policy_(policy) {
+  const auto end_of = [&](int64_t parts) {
+    return groups.begin() + parts * std::ssize(groups) / updates;
+  };
+  for (int64_t part = 0; part < updates; ++part) {
+    minibatches_.emplace_back(
+        objective(), learner.sampling(), std::span(end_of(part), end_of(part + 1)));
+    if (part > 0) {  // The first is scored by its own update.
+      minibatches_.back().score(policy);
+    }
+  }
+}
+
+bool Lesson::teach(int64_t part, double shared_divisor) {
+  if (divisor(part) == 0) {
+    return false;
+  }
+  const LossTerms terms = minibatches_[part].accumulate(policy_, shared_divisor / divisor(part));
+  if (terms.steps > 0 && !largest_norm_ && objective().kind != ClippedObjective::Kind::nft) {
+    first_gap_ = terms.largest_gap;
+  }
+  total_ += terms;
+  divisor_ += divisor(part);
+  return terms.steps > 0;
+}
+
+void Lesson::note_update(double gradient_norm) {
+  largest_norm_ = std::max(gradient_norm, largest_norm_.value_or(0));
+}
+
+void Lesson::report(TrainingStep& step) const {
+  if (first_gap_) {
+    learner_.note(step, "logp_gap", *first_gap_);
+  }
+  if (total_.steps > 0) {
+    learner_.note(step, "loss", total_.loss / divisor_);
+    learner_.note(step, "gradient_norm", largest_norm_.value());
+    learner_.note(step, "clipped", share(total_.clipped, total_.steps));
+    learner_.note(step, "kl", total_.kl * share(1, total_.steps));
+  }
+}
+
+}  // namespace redraft
