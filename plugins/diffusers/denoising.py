@@ -86,7 +86,7 @@ def _advance(trajectories: Sequence[Trajectory], ends: Sequence[int]) -> None:
 
 
 class Denoiser:
-    """For one call. With a window, a group shares its first item's trajectory up to the window."""
+    """For one call. A group of rollouts shares its first item's trajectory up to any window."""
 
     def __init__(self) -> None:
         self._waiting: list[tuple[Trajectory, Trajectory | None]] = []
@@ -95,7 +95,7 @@ class Denoiser:
 
     def add(self, item: redraft.Item, condition: Condition, options: dict[str, Any]) -> Trajectory:
         own, shared = Trajectory(condition, options, item.seed), None
-        if options["window"] and own.noisy:
+        if options["window"] and own.noisy and item.wants_rollout:
             if self._shared is None or self._shared[0] != item.group:
                 self._shared = item.group, Trajectory(condition, options, item.seed)
             shared = self._shared[1]

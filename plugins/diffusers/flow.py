@@ -99,9 +99,9 @@ def _window_range(steps: int, options: dict[str, Any]) -> int:
 def noisy_steps(steps: int, options: dict[str, Any], seed: int) -> range:
     if not options["noise"]:
         return range(0)
-    if not options["window"]:
-        return range(steps - 1)
     within = _window_range(steps, options)
+    if not options["window"]:
+        return range(within)
     length = min(options["window"], within)
     first = random.Random(seed).randint(0, within - length)
     return range(first, first + length)
@@ -109,9 +109,9 @@ def noisy_steps(steps: int, options: dict[str, Any], seed: int) -> range:
 
 def contrast_levels(steps: int, options: dict[str, Any], chance: random.Random) -> list[int]:
     """The steps at whose starting sigmas DiffusionNFT trains a result."""
-    if not options["window"]:
-        return list(range(steps))
     within = max(1, _window_range(steps, options))
+    if not options["window"]:
+        return list(range(within if options["window_within"] else steps))
     return sorted(chance.sample(range(within), min(options["window"], within)))
 
 

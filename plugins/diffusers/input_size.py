@@ -34,11 +34,24 @@ def _shrunk(picture: Image, limit: int) -> Image:
     return picture.resize((width, height), Resampling.LANCZOS)
 
 
+def _size_to_draw(pipeline: Any, limit: int) -> dict[str, int]:
+    """For an item with no picture, where the pipeline's own size is over the limit."""
+    unet = getattr(pipeline, "unet", None)
+    usual = (unet.config.sample_size * pipeline.vae_scale_factor) ** 2 if unet else MEGAPIXEL
+    takes = parameters(type(pipeline))
+    if limit >= usual or "width" not in takes:
+        return {}
+    side = math.isqrt(limit) // 32 * 32
+    return {"width": side, "height": side} | ({"max_area": side**2} if "max_area" in takes else {})
+
+
 def within_limit(
     pipeline: Any, pictures: list[Image], arguments: dict[str, Any], limit: int
 ) -> tuple[list[Image], dict[str, Any]]:
     """The pictures and arguments for a pipeline that `scaling_to_at_most` does not reach."""
-    if not pictures or hasattr(inspect.getmodule(type(pipeline)), SCALER):
+    if not pictures:
+        return pictures, _size_to_draw(pipeline, limit) | arguments
+    if hasattr(inspect.getmodule(type(pipeline)), SCALER):
         return pictures, arguments
     if "_auto_resize" in parameters(type(pipeline)) and limit < MEGAPIXEL:
         arguments = {"_auto_resize": False, "max_area": limit} | arguments  # Kontext would enlarge.

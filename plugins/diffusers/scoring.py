@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from abc import ABC, abstractmethod
 from typing import Any
@@ -74,6 +75,9 @@ class Replay(Scorer):
         first = rollout["first"]
         steps = flow.steps_along(condition.sigmas.tolist(), options["noise"], options["sde"])
         self._steps = steps[first:]
+        spans = zip(rollout["spans"], self._steps, strict=False)
+        if not all(math.isclose(span, -step.dt, rel_tol=1e-4) for span, step in spans):
+            raise redraft.BadInput("the rollout was drawn under another schedule of noise levels")
         self.points = [
             Point(condition, latent, level)
             for level, latent in enumerate(self._latents[:-1], first)

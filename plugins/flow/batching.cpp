@@ -47,7 +47,13 @@ Walk read_walk(const rd::Value& rollout, const Canvas& canvas, const Schedule& s
   const int64_t noisy = schedule.noisy_steps();
   if (!walk.result.sizes().equals({canvas.patches(), canvas.patch_values()}) ||
       std::ssize(rollout["logp"].list()) != noisy || walk.first + noisy >= schedule.steps()) {
-    throw rd::bad_input("the rollout was not drawn for this input with this many steps");
+    throw rd::bad_input("the rollout was drawn with another input, patch_size or number of steps");
+  }
+  for (int64_t index = 0; index < noisy; ++index) {
+    if (rollout["spans"].list().at(index).number() !=
+        schedule.step(walk.first + index, walk.first).span) {
+      throw rd::bad_input("the rollout was drawn under another shift");
+    }
   }
   if (noisy > 0) {
     walk.latents = tensor("latents");

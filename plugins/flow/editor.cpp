@@ -41,7 +41,7 @@ class Editor final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> 
 
   void call(rd::Call& call) override {
     enter();
-    const Schedule schedule(call.sampling(), sizes_.settings.shift);
+    const Schedule schedule(call.sampling(), sizes_.settings.shift, call.wants_rollouts());
     const bool lags = call.wants_rollouts() && !training_.lagging().empty();
     const Tensors& trained = lags ? training_.lagging() : weights();
     const Tensors used = call.wants_base_weights() ? base_weights() : trained;

@@ -70,16 +70,19 @@ inline double shifted(double sigma, double shift) {
 /// From pure noise to a picture, by a call's sampling options.
 class Schedule {
  public:
-  Schedule(const rd::Record& sampling, double shift)
+  /// Outside training, each sample goes its own way.
+  Schedule(const rd::Record& sampling, double shift, bool for_training = true)
       : steps_(sampling["steps"].integer()),
         shift_(shift),
         noise_(sampling["noise"].number()),
         source_noise_(sampling["source_noise"].number()),
         preserves_(sampling["sde"] == "cps"),
-        has_window_(!sampling["window"].is_null()) {
+        has_window_(!sampling["window"].is_null()),
+        for_training_(for_training) {
     const rd::Value& within = sampling["window_within"];
     within_ = within.is_null() ? steps_ - 1 : std::min(within.integer(), steps_ - 1);
-    window_ = has_window_ ? std::min(sampling["window"].integer(), within_) : steps_ - 1;
+    window_ = has_window_ ? std::min(sampling["window"].integer(), within_) : within_;
+    level_range_ = has_window_ || !within.is_null() ? std::max<int64_t>(within_, 1) : steps_;
     if (preserves_ && noise_ > 1) {
       throw rd::bad_option(
           "noise", R"(with sde = "cps", noise is at most 1, which replaces all of it)");
@@ -95,18 +98,17 @@ class Schedule {
   int64_t noisy_steps() const { return noise_ > 0 ? window_ : 0; }
 
   /// Whether a group goes one way until its first noisy step.
-  bool shares_start() const { return has_window_ && noisy_steps() > 0; }
+  bool shares_start() const { return for_training_ && has_window_ && noisy_steps() > 0; }
 
   int64_t first_noisy_step(uint64_t seed) const {
-    return shares_start()
-               ? static_cast<int64_t>(rd::derive(seed, "window") % (within_ - window_ + 1))
-               : 0;
+    return has_window_ ? static_cast<int64_t>(rd::derive(seed, "window") % (within_ - window_ + 1))
+                       : 0;
   }
 
   /// How many noise levels DiffusionNFT trains a result at, and which.
-  int64_t level_count() const { return has_window_ ? std::max<int64_t>(window_, 1) : steps_; }
+  int64_t level_count() const { return has_window_ ? std::max<int64_t>(window_, 1) : level_range_; }
   std::vector<double> levels(uint64_t seed) const {
-    std::vector<int64_t> indexes(has_window_ ? std::max<int64_t>(within_, 1) : steps_);
+    std::vector<int64_t> indexes(level_range_);
     std::iota(indexes.begin(), indexes.end(), 0);
     std::ranges::sort(indexes, {}, [&](int64_t index) { return rd::derive(seed, index); });
     std::vector<double> sigmas(level_count());
@@ -135,7 +137,9 @@ class Schedule {
   double source_noise_;
   bool preserves_;
   bool has_window_;
+  bool for_training_;
   int64_t within_;
+  int64_t level_range_;
   int64_t window_;
 };
 

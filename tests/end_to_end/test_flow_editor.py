@@ -80,8 +80,9 @@ def test_flow_grpo_moves_the_pictures_the_way_that_the_reward_asks(workspace):
 
 
 def test_diffusion_nft_goes_on_from_a_checkpoint_with_its_lagging_weights(workspace):
-    def run(steps, out):
+    def run(steps, out, *more):
         changes = settings(
+            *more,
             f"stages.rl.steps={steps}",
             "stages.rl.optimizer.decay_share=0",
             "stages.rl.rewards.solved=check.progress",
@@ -90,5 +91,9 @@ def test_diffusion_nft_goes_on_from_a_checkpoint_with_its_lagging_weights(worksp
 
     whole = run(6, "whole").checkpoint("rl")
     assert whole["lagging.safetensors"] != whole["weights.safetensors"]
+    # After the first step nothing lags, though its last minibatches may be flat.
+    first = run(1, "first", "stages.rl.kl=0", "stages.rl.updates=16", "stages.rl.group=2")
+    assert first.curve("train/gradient_norm", "rl")
+    assert "lagging.safetensors" not in first.checkpoint("rl")
     run(3, "parts")
     assert run(6, "parts").checkpoint("rl") == whole

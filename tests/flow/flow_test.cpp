@@ -162,6 +162,25 @@ TEST_CASE("A group goes one way up to its window, which alone is noisy and train
   CHECK_THAT(one_by_one.gradient(), Approx(editor.gradient()).margin(1e-4));
 }
 
+TEST_CASE("A window's range holds by itself, and outside training no samples share a way") {
+  const std::vector<Record> twice(2, edit(picture(1)));
+  Editor editor;
+  CHECK(
+      numbers(editor.roll_out(twice, "window_within = 1")[0].output["rollout"]["logp"]).size() ==
+      1);
+  warm_up(editor);
+  const std::vector<Result> samples = editor.call(twice, editor.mode("window = 1\nnoise = 1e-6"));
+  CHECK(drawn(samples[0]) != drawn(samples[1]));
+}
+
+TEST_CASE("A rollout from another schedule is not scored") {
+  Editor student;
+  check_failure(
+      Editor("shift = 3").train(rollouts(student, {edit(picture(1))})).front().result,
+      RD_BAD_INPUT,
+      "another shift");
+}
+
 TEST_CASE("GRPO-Guard's score adds the shift of the mean, which is the KL over the span") {
   Editor editor;
   warm_up(editor);

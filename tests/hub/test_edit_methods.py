@@ -70,6 +70,7 @@ def test_windows_and_levels_lie_evenly_within_their_range():
     assert firsts(10, window=2, window_within=5) == ({2}, pytest.approx([100] * 4, abs=30))
     assert firsts(4, window=2, window_within=None) == ({2}, pytest.approx([200] * 2, abs=35))
     assert firsts(4, window=9, window_within=7) == firsts(4, window=None) == ({3}, [400])
+    assert firsts(4, window=None, window_within=2) == ({2}, [400])
     options = {"window": 2, "window_within": 3}
     levels = {tuple(flow.contrast_levels(9, options, random.Random(seed))) for seed in range(40)}
     assert levels == {(0, 1), (0, 2), (1, 2)}

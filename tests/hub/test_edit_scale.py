@@ -1,5 +1,6 @@
 """What lets diffusers/edit train a large model: batches, kept encodings, and less memory."""
 
+import math
 import sys
 
 import bitsandbytes
@@ -110,6 +111,8 @@ def test_max_pixels_limits_the_input_and_so_the_result(
     assert picture.size == size
     assert distance(draw(editor, ports, frames=True)["image"], picture) <= 1
     assert {tuple(one.shape[-2:]) for one in seen} == {size[::-1]}
+    side = math.isqrt(limit) // 32 * 32
+    assert draw(editor, PORTS | {"images": []})["image"].size == (side, side)
     if name == "kontext":
         editor.export("adapter", tmp_path)
         again = open_editor(saved(name), adapter=str(tmp_path), **options)

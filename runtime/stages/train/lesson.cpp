@@ -16,9 +16,9 @@ Lesson::Lesson(const Learner& learner, Policy& policy, std::span<Group> groups, 
   }
 }
 
-bool Lesson::teach(int64_t part, double shared_divisor) {
+void Lesson::teach(int64_t part, double shared_divisor) {
   if (divisor(part) == 0) {
-    return false;
+    return;
   }
   const LossTerms terms = minibatches_[part].accumulate(policy_, shared_divisor / divisor(part));
   if (terms.steps > 0 && !largest_norm_ && objective().kind != ClippedObjective::Kind::nft) {
@@ -26,7 +26,6 @@ bool Lesson::teach(int64_t part, double shared_divisor) {
   }
   total_ += terms;
   divisor_ += divisor(part);
-  return terms.steps > 0;
 }
 
 void Lesson::note_update(double gradient_norm) {

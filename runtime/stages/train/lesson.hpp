@@ -13,10 +13,10 @@ class Lesson {
 
   const ClippedObjective& objective() const { return learner_.objective(); }
   double divisor(int64_t part) const { return minibatches_[part].divisor(); }
+  bool teaches(int64_t part) const { return minibatches_[part].teaches(); }
 
-  /// Adds that minibatch's gradient, for an update that divides by `shared_divisor`. Returns
-  /// whether there was anything to learn.
-  bool teach(int64_t part, double shared_divisor);
+  /// Adds that minibatch's gradient, for an update that divides by `shared_divisor`.
+  void teach(int64_t part, double shared_divisor);
 
   /// After each update of the weights.
   void note_update(double gradient_norm);

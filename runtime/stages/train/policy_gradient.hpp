@@ -39,12 +39,14 @@ class Minibatch {
   /// What its gradient and its loss are to be divided by.
   double divisor() const { return divisor_; }
 
+  /// False when its gradient would be zero.
+  bool teaches() const { return !rollouts_.requests.empty(); }
+
   /// Notes the present log-probabilities as those before the update, if the objective needs them.
   /// Without this call, those of the first `accumulate` are.
   void score(Policy& policy);
 
-  /// Adds the objective's gradient, times `scale`, to what the policy holds. The terms have no
-  /// steps when there was nothing to learn.
+  /// Adds the objective's gradient, times `scale`, to what the policy holds.
   LossTerms accumulate(Policy& policy, double scale);
 
  private:

@@ -347,17 +347,24 @@ void RlStage::learn(TrainingStep& step, size_t weights, Experience& experience) 
           learners_[node], step.policies[weights], experience.groups[node], updates_);
     }
   }
+  const auto teaches = [&](int64_t turn) {
+    return std::ranges::any_of(
+        lessons, [&](const Lesson& one) { return one.teaches(turn % updates_); });
+  };
+  int64_t last = passes_ * updates_ - 1;
+  while (last > 0 && !teaches(last)) {
+    --last;
+  }
   for (int64_t turn = 0; turn < passes_ * updates_; ++turn) {
     const int64_t part = turn % updates_;
     double divisor = 0;
     double lag = 0;
-    bool has_gradient = false;
     for (Lesson& lesson : lessons) {
       divisor = divisor > 0 ? divisor : lesson.divisor(part);
-      lag = std::max(lag, lesson.objective().lag(step.index, turn + 1 == passes_ * updates_));
-      has_gradient = lesson.teach(part, divisor) || has_gradient;
+      lag = std::max(lag, lesson.objective().lag(step.index, turn == last));
+      lesson.teach(part, divisor);
     }
-    if (has_gradient) {
+    if (teaches(turn)) {
       const double norm = update(step, weights, divisor, lag);
       std::ranges::for_each(lessons, [&](Lesson& lesson) { lesson.note_update(norm); });
     }
