@@ -64,7 +64,8 @@ def test_the_errors_of_nft_have_the_worked_values():
 
 def test_windows_and_levels_lie_evenly_within_their_range():
     def firsts(steps, **options):
-        windows = [flow.noisy_steps(steps, NOISY | options, seed) for seed in range(400)]
+        options = NOISY | {"window_within": None} | options
+        windows = [flow.noisy_steps(steps, options, seed) for seed in range(400)]
         return {len(one) for one in windows}, np.bincount([one.start for one in windows]).tolist()
 
     assert firsts(10, window=2, window_within=5) == ({2}, pytest.approx([100] * 4, abs=30))
