@@ -1,6 +1,7 @@
 #include "kernels/rows.hpp"
 
 #include <cmath>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/rows.cpp"
@@ -64,7 +65,7 @@ void rotate_heads(
   }
 }
 
-Vector sigmoid(Vector x) {
+HWY_INLINE Vector sigmoid(Vector x) {
   const Vector one = hn::Set(floats, 1);
   return hn::Div(one, hn::Add(one, hn::Exp(floats, hn::Min(hn::Neg(x), hn::Set(floats, 50)))));
 }
@@ -73,6 +74,17 @@ void gate_forward(std::span<const float> gate, const float* up, float* result) {
   for_each_vector(std::ssize(gate), [&](int64_t i, int64_t count) __attribute__((always_inline)) {
     const Vector x = load(&gate[i], count);
     store(hn::Mul(hn::Mul(x, sigmoid(x)), load(up + i, count)), result + i, count);
+  });
+}
+
+// (1 + tanh(u)) / 2 is the sigmoid of 2u.
+void gelu_forward(std::span<const float> row, float* result) {
+  const Vector linear = hn::Set(floats, 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  const Vector cubic = hn::Mul(linear, hn::Set(floats, 0.044715));
+  for_each_vector(std::ssize(row), [&](int64_t i, int64_t count) __attribute__((always_inline)) {
+    const Vector x = load(&row[i], count);
+    const Vector open = sigmoid(hn::Mul(x, hn::MulAdd(hn::Mul(x, x), cubic, linear)));
+    store(hn::Mul(x, open), result + i, count);
   });
 }
 
@@ -105,6 +117,7 @@ HWY_EXPORT(norm_backward);
 HWY_EXPORT(rotate_heads);
 HWY_EXPORT(gate_forward);
 HWY_EXPORT(gate_backward);
+HWY_EXPORT(gelu_forward);
 
 void normalise(const Norm& norm, float* result) {
   HWY_DYNAMIC_DISPATCH(norm_forward)(norm, result);
@@ -125,6 +138,10 @@ void rotate(
 
 void swiglu(std::span<const float> gate, const float* up, float* result) {
   HWY_DYNAMIC_DISPATCH(gate_forward)(gate, up, result);
+}
+
+void gelu(std::span<const float> row, float* result) {
+  HWY_DYNAMIC_DISPATCH(gelu_forward)(row, result);
 }
 
 void swiglu_backward(

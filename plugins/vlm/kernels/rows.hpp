@@ -25,6 +25,9 @@ void rotate(
     const float* signed_sines,
     float* result);
 
+/// In its form with tanh.
+void gelu(std::span<const float> row, float* result);
+
 /// silu(gate) x up.
 void swiglu(std::span<const float> gate, const float* up, float* result);
 

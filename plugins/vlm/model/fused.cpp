@@ -2,6 +2,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
+#include <ATen/ops/gelu_backward.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
 
@@ -181,6 +182,22 @@ at::Tensor attend_to_cache(
   at::parallel_for(0, queries.size(0) * cache.size(0), 1, [&](int64_t begin, int64_t end) {
     kernels::attend_to_cache(decoding, begin, end);
   });
+  return result;
+}
+
+at::Tensor gelu_tanh(const at::Tensor& x) {
+  TORCH_INTERNAL_ASSERT(x.is_contiguous());
+  at::Tensor result = empty_fp32(x.sizes());
+  auto* to = result.data_ptr<float>();
+  for_each_row(x, x.size(1), [&](int64_t offset) {
+    kernels::gelu(numbers(x).subspan(offset, x.size(1)), to + offset);
+  });
+  if (compute_requires_grad(x)) {
+    const auto backward = [input = x.detach()](const at::Tensor& by_result) {
+      return std::vector{at::gelu_backward(by_result, input, "tanh")};
+    };
+    set_backward(result, backward, x);
+  }
   return result;
 }
 

@@ -35,6 +35,7 @@ at::Tensor attend_to_cache(
 at::Tensor rotate(const at::Tensor& heads, const Rotation& rotation);
 
 /// These are differentiable.
+at::Tensor gelu_tanh(const at::Tensor& x);
 at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up);
 at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilon);
 

@@ -5,6 +5,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/pow.h>
 #include <ATen/ops/rms_norm.h>
@@ -23,6 +24,10 @@ namespace {
 at::Tensor as_used(const at::Tensor& weight, bool in_bf16) {
   const bool is_trained = weight.defined() && weight.scalar_type() == at::kFloat;
   return in_bf16 && is_trained ? weight.to(at::kBFloat16) : weight;
+}
+
+bool is_fp32_on_cpu(const at::Tensor& x) {
+  return x.is_cpu() && x.scalar_type() == at::kFloat;
 }
 
 /// The operators widen and round as they go, which saves a pass for each.
@@ -148,9 +153,12 @@ at::Tensor Rotation::operator()(const at::Tensor& heads) const {
   return result;
 }
 
+at::Tensor gelu_tanh(const at::Tensor& x) {
+  return is_fp32_on_cpu(x) ? fused::gelu_tanh(x) : at::gelu(x, "tanh");
+}
+
 at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up) {
-  const bool is_fused = gate.is_cpu() && gate.scalar_type() == at::kFloat;
-  return is_fused ? fused::swiglu(gate, up) : at::silu(gate) * up;
+  return is_fp32_on_cpu(gate) ? fused::swiglu(gate, up) : at::silu(gate) * up;
 }
 
 at::Tensor rotary_frequencies(double theta, int64_t width) {

@@ -102,6 +102,8 @@ struct Rotation {
   at::Tensor operator()(const at::Tensor& heads) const;
 };
 
+at::Tensor gelu_tanh(const at::Tensor& x);
+
 /// silu(gate) x up.
 at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up);
 

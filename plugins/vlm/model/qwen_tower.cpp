@@ -126,7 +126,7 @@ class QwenTower final : public Tower {
     if (config_.is_qwen3) {
       const Linear up = Linear::biased(source, name + ".linear_fc1", width, inner);
       const Linear down = Linear::biased(source, name + ".linear_fc2", inner, width);
-      return [=](const at::Tensor& x) { return down(at::gelu(up(x), "tanh")); };
+      return [=](const at::Tensor& x) { return down(gelu_tanh(up(x))); };
     }
     const Linear gate = Linear::biased(source, name + ".gate_proj", width, inner);
     const Linear up = Linear::biased(source, name + ".up_proj", width, inner);
@@ -239,7 +239,7 @@ class QwenTower final : public Tower {
           run.patches));
       first += count;
     }
-    const at::Tensor attended = x + layer.output(at::cat(mixed));
+    const at::Tensor attended = layer.output(at::cat(mixed), x);
     return attended + layer.feed_forward(layer.feed_forward_norm(attended));
   }
 

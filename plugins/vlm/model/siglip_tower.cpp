@@ -3,7 +3,6 @@
 #include <ATen/ops/bucketize.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/gelu.h>
 #include <ATen/ops/linear.h>
 
 #include <redraft/sdk/host.hpp>
@@ -146,8 +145,8 @@ class SiglipTower final : public Tower {
     };
     const at::Tensor mixed = window_attention(
         in_heads(layer.query), in_heads(layer.key), in_heads(layer.value), side() * side());
-    const at::Tensor x = input + layer.output(mixed);
-    return x + layer.down(at::gelu(layer.up(layer.feed_forward_norm(x)), "tanh"));
+    const at::Tensor x = layer.output(mixed, input);
+    return layer.down(gelu_tanh(layer.up(layer.feed_forward_norm(x))), x);
   }
 
   // Each square block of patches is joined in the order (y, x, channel).

@@ -39,7 +39,7 @@ vlm::DecoderConfig some_heads() {
       .layers = 1,
       .heads = key_heads * *rc::gen::element(1, 3),
       .key_value_heads = key_heads,
-      .head_size = *rc::gen::element(8, 16, 24)};
+      .head_size = *rc::gen::element(8, 16, 24, 64, 72, 80)};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/gelu.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/rms_norm.h>
 #include <ATen/ops/silu.h>
@@ -85,7 +86,7 @@ TEST_CASE("A linear layer on few rows equals LibTorch's, with any bias, adapter 
   });
 }
 
-TEST_CASE("The fused norm, rotation and SwiGLU equal LibTorch's, and so do their gradients") {
+TEST_CASE("The fused norm, rotation, SwiGLU and GELU equal LibTorch's, and so do their gradients") {
   const EachTarget target;
   CHECK_PROPERTY([](uint64_t seed) {
     const RandomTensors random(seed);
@@ -108,6 +109,7 @@ TEST_CASE("The fused norm, rotation and SwiGLU equal LibTorch's, and so do their
     const at::Tensor gate = random({rows, half}).mul(*rc::gen::element(1, 100)).requires_grad_();
     const at::Tensor up = random({rows, half}).requires_grad_();
     require_close_with_gradients(vlm::swiglu(gate, up), at::silu(gate).mul(up), {gate, up});
+    require_close_with_gradients(vlm::gelu_tanh(gate), at::gelu(gate, "tanh"), {gate});
   });
 }
 
