@@ -9,6 +9,7 @@
 
 #include "base/console.hpp"
 #include "base/json.hpp"
+#include "base/parallel.hpp"
 #include "base/reading.hpp"
 #include "store/column_shape.hpp"
 #include "store/files.hpp"
@@ -68,8 +69,11 @@ class DataWriter {
     }
   }
 
-  /// Copies the row's pictures too.
+  /// Its pictures are copied by a later call, or by `copy_pending`.
   Record line_of(const Record& row) {
+    if (pending_.size() >= 1024) {
+      copy_pending();
+    }
     Record line;
     for (const ColumnShape& column : columns_.parts) {
       const Value& cell = row["cells"][column.name];
@@ -84,6 +88,14 @@ class DataWriter {
       }
     }
     return line;
+  }
+
+  void copy_pending() {
+    const std::vector<fs::path> names(pending_.begin(), pending_.end());
+    pending_.clear();
+    parallel_for(names.size(), 4, [&](size_t i) {
+      fs::copy_file(run_ / names[i], folder_ / names[i], fs::copy_options::skip_existing);
+    });
   }
 
   int64_t rows() const { return rows_; }
@@ -138,10 +150,9 @@ class DataWriter {
   Value copy_picture(const Value& stored) {
     const Value& name = stored["image"];
     if (!name.is_null()) {
-      const fs::path copy = folder_ / name.text();
-      extensions_.insert(copy.extension());
-      fs::create_directories(copy.parent_path());
-      fs::copy_file(run_ / name.text(), copy, fs::copy_options::skip_existing);
+      const fs::path& file = *pending_.emplace(name.text()).first;
+      extensions_.insert(file.extension());
+      fs::create_directories(folder_ / file.parent_path());
     }
     return name;
   }
@@ -161,6 +172,7 @@ class DataWriter {
   ColumnShape columns_;
   Record pictures_;                   // The type of each column of pictures.
   std::set<std::string> extensions_;  // Of the pictures that were copied.
+  std::set<fs::path> pending_;
   int64_t rows_ = 0;
   std::unordered_map<std::string, int64_t> uses_of_id_;
 };
@@ -300,6 +312,7 @@ void write_data_folder(
   put_file(draft / rows_name, [&](std::ostream& lines) {
     for_each_row([&](const Record& row) { lines << to_json(writer.line_of(row)) << '\n'; });
   });
+  writer.copy_pending();
   put_file(draft / card_name, writer.card(writer.rows()));
   put_file(draft / manifest_name, writer.manifest(writer.rows()));
   publish(draft, run, folder, writer);
