@@ -135,3 +135,70 @@ def test_a_number_within_a_record_keeps_its_spelling(reader):
     data = 'data.rows={ use = "files/table", path = "verl.jsonl", conversation = "prompt" }'
     done = run(reader, [], graph, data)
     assert (done.outputs("say", "text"), done.outputs("same", "value")) == (["1.10"], [True])
+
+
+STUDENT = """
+import json
+
+import redraft
+
+
+@redraft.component
+class Student(redraft.Policy):
+    def __call__(self, item):
+        return {"text": ""}
+
+    def begin(self, keep_reference):
+        self.seen = []
+
+    def train(self, training):
+        for example in training:
+            if not training.check_only:
+                self.seen.append([example.input["question"], example.target["text"]])
+                training.weigh(example, [-1.0])
+            training.emit(example)
+
+    def step(self, update):
+        return 0
+
+    def gradients(self):
+        return {}
+
+    def save(self, folder):
+        (folder / "seen.json").write_text(json.dumps(self.seen))
+
+    def load(self, folder):
+        pass
+"""
+
+
+@pytest.mark.parametrize("cells", COLUMNS.values(), ids=COLUMNS)
+def test_in_the_inputs_and_targets_of_sft(reader, cells):
+    manifest = """
+        name = "school"
+        version = "0.1.0"
+        abi = 1
+        python = "school.py"
+        [components.student]
+        role = "tool"
+        trainable = true
+        inputs.question.type = "text"
+        outputs.text.type = "text"
+        """
+    config = f"""
+        data.rows = {{ use = "files/table", path = "rows.csv" }}
+        models.student.use = "school/student"
+        graphs.g.ask = {{ model = "student", in.question = "item.x" }}
+        [[stages]]
+        kind = "sft"
+        train = "ask"
+        target.text = "item.y"
+        batch = {len(cells)}
+        """
+    folder = reader.write("school/plugin.toml", manifest).parent
+    reader.write("school/school.py", STUDENT)
+    reader.write("rows.csv", "x;y\n" + "".join(f"{cell};{cell}\n" for cell in cells))
+    reader.write("config.toml", config)
+    reader.run("config.toml", "--plugin-path", folder, out="out")
+    (seen,) = (reader.folder / "out").rglob("seen.json")
+    assert sorted(json.loads(seen.read_text())) == sorted([cell, cell] for cell in cells)

@@ -1,6 +1,6 @@
 #include "stages/train/examples.hpp"
 
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 
 namespace redraft {
 
@@ -11,7 +11,7 @@ Examples::Examples(
   Subset<Request> inputs;
   List wanted;
   for (size_t i = 0; i < items.size(); ++i) {
-    const Lane lane{i, items[i].id, items[i].fields};
+    const Lane lane{i, items[i].id, items[i].cells()};
     std::optional<Outcome> input = gather_inputs(node, lane, {});
     Outcome target = gather_inputs(target_reader, lane, {}).value();
     failures_[i] = blame(items[i].failure, input ? blame(input->failure, target.failure) : nullptr);
