@@ -33,7 +33,7 @@ if(REDRAFT_CUDA)
   find_package(CUDAToolkit REQUIRED)
 endif()
 
-find_package(Boost 1.85 CONFIG REQUIRED COMPONENTS filesystem program_options)
+find_package(Boost 1.85 CONFIG REQUIRED COMPONENTS program_options)
 find_package(CURL REQUIRED)
 find_package(dlpack CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)

@@ -13,7 +13,7 @@ target_include_directories(redraft_runtime PUBLIC .)
 target_compile_options(redraft_runtime PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(redraft_runtime
   PUBLIC redraft::plugin_api fmt::fmt Threads::Threads
-  PRIVATE Boost::filesystem CURL::libcurl dlpack::dlpack LibArchive::LibArchive nlohmann_json::nlohmann_json
+  PRIVATE Boost::headers CURL::libcurl dlpack::dlpack LibArchive::LibArchive nlohmann_json::nlohmann_json
           PkgConfig::crypto PkgConfig::deflate PkgConfig::jpeg PkgConfig::sodium PkgConfig::vips
           SQLiteCpp tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
 

@@ -25,7 +25,6 @@ PATTERNS = [
     "lib/cmake/[Bb]oost*/*",
     "lib/libboost_atomic.so*",
     "lib/libboost_container.so*",
-    "lib/libboost_filesystem.so*",
     "lib/libboost_program_options.so*",
     "*/pkgconfig/*.pc",
     "bin/ninja",

@@ -7,7 +7,7 @@
 
 #include "base/console.hpp"
 #include "base/json.hpp"
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 #include "stages/train/overlap.hpp"
 #include "stages/unseen.hpp"
 

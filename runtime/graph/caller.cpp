@@ -16,6 +16,10 @@ bool wants_rollouts(const CallMode& mode) {
   return (mode.flags & RD_CALL_ROLLOUTS) != 0;
 }
 
+bool is_cached(const ModelSpec& spec, const CallMode& mode) {
+  return spec.caching != Caching::none && !wants_rollouts(mode);
+}
+
 }  // namespace
 
 void check_outputs(const Instance& instance, const Request& request, Result& result) {
@@ -83,9 +87,8 @@ Task<std::vector<Answer>> Caller::call(
     std::ranges::transform(requests, std::back_inserter(chats), &Request::input);
   }
   prepare(requests, mode);
-  const bool is_cached = spec_.caching != Caching::none && !wants_rollouts(mode);
   const Draw own = [&](const std::vector<Request>& some) {
-    return is_cached ? call_cached(some, mode) : call_model(some, mode);
+    return is_cached(spec_, mode) ? call_cached(some, mode) : call_model(some, mode);
   };
   auto calling = testing != nullptr && testing->draw ? testing->draw(requests, own) : own(requests);
   std::vector<Result> results = co_await std::move(calling);
@@ -125,7 +128,7 @@ void Caller::prepare(std::vector<Request>& requests, const CallMode& mode) {
                                         : chat_input(request.input, spec_, !wants_rollouts(mode));
     });
   }
-  if (spec_.caching != Caching::none && !wants_rollouts(mode)) {
+  if (is_cached(spec_, mode)) {
     std::vector<std::string> keys = call_keys().of(requests, mode);
     for (size_t i = 0; i < requests.size(); ++i) {
       requests[i].cache_key = std::move(keys[i]);
@@ -154,8 +157,7 @@ Task<std::vector<Result>> Caller::call_cached(
   }
   meter_.count_hits(std::ssize(requests) - std::ssize(missed.work));
   std::vector<Result> replies = co_await call_model(missed.work, mode);
-  missed.scatter(
-      std::move(replies), [&](size_t i, Result result) { results[i] = std::move(result); });
+  missed.scatter(std::move(replies), store_in(results));
   for (size_t i = 0; i < requests.size(); ++i) {
     if (!requests[i].cache_key.empty()) {
       results[i] = results[first_with_key.at(requests[i].cache_key)];

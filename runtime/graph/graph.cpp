@@ -31,6 +31,11 @@ bool Node::reads_only_the_item() const {
   return only;
 }
 
+const Reference* Graph::output(std::string_view port) const {
+  const auto found = std::ranges::find(output_names, port);
+  return found != output_names.end() ? &outputs[found - output_names.begin()] : nullptr;
+}
+
 void for_each_model_node(
     const Graph& graph, const std::function<void(const Node&, const std::string& path)>& visit) {
   for (const Node& node : graph.nodes) {

@@ -26,6 +26,12 @@ struct Input {
   Reference from;
   bool implicit = false;  ///< Not bound, so it takes the item's field of the same name.
   bool each = false;      ///< `from` is a list, and the node runs on each element.
+
+  /// What `from` must be.
+  Type type() const { return each ? port.type.list_of() : port.type; }
+
+  /// Nobody asked for it, and the item need not have it.
+  bool may_be_absent() const { return implicit && port.optional; }
 };
 
 struct Repeat {
@@ -61,8 +67,15 @@ struct Node {
   void for_each_reference(const std::function<void(const Reference&)>& visit) const;
   bool reads_only_the_item() const;
 
+  /// Whether a round of its loop takes that input from the round before.
+  bool carries(const Input& input) const {
+    return repeat && find_named(repeat->carry, input.port.name) != nullptr;
+  }
+
+  bool keeps_all_samples() const { return samples > 0 && !select; }
+
   /// Whether each output is a list of the callee's.
-  bool gives_lists() const { return each || (samples > 0 && !select); }
+  bool gives_lists() const { return each || keeps_all_samples(); }
 };
 
 struct Graph {
@@ -78,6 +91,9 @@ struct Graph {
 
   /// The fields of its item that it uses, which are the inputs of a node that calls it.
   std::vector<Port> reads;
+
+  /// Null when it has none of that name.
+  const Reference* output(std::string_view port) const;
 };
 
 /// Elements keep their addresses when the container is moved.

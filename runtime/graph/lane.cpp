@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/json.hpp"
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 
 namespace redraft {
 
@@ -52,10 +52,6 @@ Reading read_conditions(const Node& node, const Lane& lane, std::span<const Outc
       blame(when.failure, unless.failure)};
 }
 
-Type type_taken_by(const Input& input) {
-  return input.each ? input.port.type.list_of() : input.port.type;
-}
-
 std::string describe_misfit(const Input& input, const Value& given) {
   if (given.is_null()) {
     return fmt::format("it needs '{}', but {} is missing", input.port.name, input.from.text);
@@ -63,7 +59,7 @@ std::string describe_misfit(const Input& input, const Value& given) {
   return fmt::format(
       "'{}' takes {}, but {} is {}",
       input.port.name,
-      type_taken_by(input).name(),
+      input.type().name(),
       input.from.text,
       Type::of(given).name());
 }
@@ -78,8 +74,7 @@ bool takes_spellings(const Node& node) {
 Value spelling_of(const Node& node, const Input& input, const Lane& lane, const Value& value) {
   const Reference& from = input.from;
   if (from.kind != Reference::Kind::item || input.each ||
-      lane.origin_of(from.path.front()) != Origin::data ||
-      (node.repeat && find_named(node.repeat->carry, input.port.name) != nullptr)) {
+      lane.origin_of(from.path.front()) != Origin::data || node.carries(input)) {
     return {};
   }
   const Value& all = lane.item[written_field];
@@ -135,17 +130,17 @@ const Input* key_of(const Node& node, const Lane& lane, std::span<const Outcome>
     if (origin_of(input.from, lane, outcomes) != Origin::data ||
         read(input.from, lane, outcomes).failure) {
       has_reply = true;
-    } else if (
-        input.from.kind != Reference::Kind::constant && !(input.implicit && input.port.optional)) {
+    } else if (input.from.kind != Reference::Kind::constant && !input.may_be_absent()) {
       keys.push_back(&input);
     }
   }
   return has_reply && keys.size() == 1 ? keys.front() : nullptr;
 }
 
-bool is_blank_key(const Value& key) {
-  return key.is_null() ||
-         (key.kind() == RD_TEXT && key.text().find_first_not_of(" \t\r\n") == std::string::npos);
+/// The origin of a list of two such values.
+Origin joint_origin(Origin one, Origin other) {
+  const auto [least, most] = std::minmax(one, other);
+  return least == Origin::data && most == Origin::tested ? Origin::tested_and_data : most;
 }
 
 /// Returns the bad reply that has taken the whole of its value, if one has.
@@ -189,11 +184,6 @@ FailurePtr failure_of_list(std::vector<FailurePtr> elements) {
   }
   return std::make_shared<Failure>(
       first->status, first->node, first->message, true, std::move(elements));
-}
-
-Origin joint_origin(Origin one, Origin other) {
-  const auto [least, most] = std::minmax(one, other);
-  return least == Origin::data && most == Origin::tested ? Origin::tested_and_data : most;
 }
 
 Origin Outcome::origin_of(const std::string& port) const {
@@ -250,6 +240,22 @@ Lane Lane::sample(size_t index) const {
 
 Outcome fail(const Lane& lane, std::string message, bool tested) {
   return {{}, std::make_shared<Failure>(RD_BAD_INPUT, lane.path, std::move(message), tested)};
+}
+
+bool Reading::has_elements() const {
+  return value.kind() == RD_LIST && (!failure || !failure->elements.empty());
+}
+
+Reading Reading::element(size_t index) const {
+  if (!has_elements()) {
+    return *this;
+  }
+  return {value.list()[index], failure ? failure->elements.at(index) : nullptr};
+}
+
+bool is_blank_value(const Value& value) {
+  return value.is_null() || (value.kind() == RD_TEXT &&
+                             value.text().find_first_not_of(" \t\n\v\f\r") == std::string::npos);
 }
 
 Reading read(const Reference& reference, const Lane& lane, std::span<const Outcome> outcomes) {
@@ -309,11 +315,11 @@ std::optional<Outcome> gather_inputs(
     const Origin origin = origin_of(input.from, lane, outcomes);
     Reading reading = read(input.from, lane, outcomes);
     const bool is_spelled = spell(node, input, lane, reading.value, written);
-    if (&input == key && is_blank_key(reading.value)) {
+    if (&input == key && is_blank_value(reading.value)) {
       reading.value = {};
       lacks_key = true;
     }
-    std::optional<Value> value = type_taken_by(input).convert(reading.value);
+    std::optional<Value> value = input.type().convert(reading.value);
     const bool missing =
         reading.value.is_null() && !is_spelled && (!input.port.optional || input.each);
     const bool is_skipped = missing && input.from.kind == Reference::Kind::node;

@@ -51,9 +51,6 @@ enum class Origin {
   other_model,      ///< Such as a judge, whatever it was shown.
 };
 
-/// The origin of a list of two such values.
-Origin joint_origin(Origin one, Origin other);
-
 /// The failure to blame when there are two. The tested model's wins: its item scores the lowest
 /// whatever else went wrong.
 FailurePtr blame(const FailurePtr& first, const FailurePtr& second);
@@ -123,7 +120,16 @@ struct Outcome {
 struct Reading {
   Value value;
   FailurePtr failure;
+
+  /// Whether it is a list whose elements stand or fall one by one.
+  bool has_elements() const;
+
+  /// A reading that has no elements stands for each.
+  Reading element(size_t index) const;
 };
+
+/// Null, or a text of white space.
+bool is_blank_value(const Value& value);
 
 /// `outcomes` are those of the graph's nodes.
 Reading read(const Reference& reference, const Lane& lane, std::span<const Outcome> outcomes);

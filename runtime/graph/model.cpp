@@ -48,7 +48,7 @@ Task<std::vector<Answer>> Model::call(
       run_.throw_if_halted();  // The first cause, of which this may be only an effect.
     }
   };
-  LoadedModel& weights = *(backend_ != nullptr ? backend_->loaded_ : loaded_);
+  LoadedModel& weights = answering();
   const int64_t items = weights.queue ? 0 : std::ssize(requests);
   weights.local_items += items;
   const boost::scope::defer_guard count_out([&] { weights.local_items -= items; });

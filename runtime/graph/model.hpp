@@ -45,13 +45,14 @@ class Model {
   }
 
   /// The instance whose weights answer this model's calls.
-  Instance& weights() { return (backend_ != nullptr ? backend_->loaded_ : loaded_)->instance; }
+  Instance& weights() { return answering().instance; }
 
   /// What `weights()` is to be trained on, so that this model answers each of `requests` with its
   /// target: {examples: [{input, target}, ...]}. A target may be null.
   std::vector<Result> examples(const std::vector<Request>& requests, const List& targets);
 
  private:
+  LoadedModel& answering() const { return *(backend_ != nullptr ? backend_->loaded_ : loaded_); }
   Task<std::vector<Answer>> call_here(std::vector<Request> requests, const Testing* testing);
 
   const ModelSpec& spec_;

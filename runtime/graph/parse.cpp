@@ -6,7 +6,7 @@
 #include <redraft/cxx/suggest.hpp>
 
 #include "base/json.hpp"
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 
 namespace redraft {
 

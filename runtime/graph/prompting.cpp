@@ -330,9 +330,7 @@ std::vector<Result> Prompting::write(const std::vector<Request>& requests, const
   if (!pairs.empty() && table_.write == nullptr) {
     spec_.choice.table.fail(spec_.choice.use() + " has no `write`, so SFT cannot train it");
   }
-  pairs.scatter(instance_.serve(table_.write, pairs.work), [&](size_t i, Result result) {
-    results[i] = std::move(result);
-  });
+  pairs.scatter(instance_.serve(table_.write, pairs.work), store_in(results));
   return results;
 }
 

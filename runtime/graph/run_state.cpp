@@ -77,6 +77,10 @@ void RunState::halt(const std::exception_ptr& cause) {
   halted_by_ = halted_by_ ? halted_by_ : cause;
 }
 
+void RunState::cancel() {
+  halt(std::make_exception_ptr(rd::Error(RD_CANCELLED, "the stage has stopped")));
+}
+
 void RunState::resume() {
   const std::scoped_lock lock(mutex_);
   halted_by_ = nullptr;

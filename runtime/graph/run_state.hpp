@@ -69,6 +69,10 @@ struct RunState {
 
   /// Once something has failed in a way that ends the run, no model starts another call.
   void halt(const std::exception_ptr& cause);
+
+  /// Halts it because the stage has stopped, so that the calls still under way end soon.
+  void cancel();
+
   bool is_halted() const;
 
   /// Throws the first cause.

@@ -92,9 +92,7 @@ GraphScales::GraphScales(const Graph& graph, Record item)
     const Node& node = graph.nodes[index];
     Record inputs;
     for (const Input& input : node.inputs) {
-      const bool changes =
-          node.repeat && find_named(node.repeat->carry, input.port.name) != nullptr;
-      inputs.set(input.port.name, changes ? Value() : of(input.from));
+      inputs.set(input.port.name, node.carries(input) ? Value() : of(input.from));
     }
     outputs_[index] = output_scales(node, inputs);
   }

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "base/subset.hpp"
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 #include "graph/phases.hpp"
 
 namespace redraft {
@@ -38,11 +38,12 @@ std::vector<std::vector<size_t>> last_read_at(
   return nodes;
 }
 
-/// What a window's graphs, called ones too, have to say of each root, while their nodes run at
-/// once.
-struct Remarks {
+/// The parts of each root's LaneResult that a window's graphs, called ones too, add to while their
+/// nodes run at once.
+struct LaneNotes {
   std::mutex mutex;
-  std::map<size_t, LaneResult> by_root;
+  std::map<size_t, std::map<std::string, Outcome>> noted;
+  std::map<size_t, std::set<std::string>> passed_over;
 };
 
 /// One window in one graph.
@@ -53,22 +54,24 @@ class GraphRun {
       const Graph& graph,
       std::string prefix,
       const std::vector<Lane>& lanes,
-      Remarks& remarks,
+      LaneNotes& notes,
       const Hold& hold)
       : scheduler_(scheduler),
-        remarks_(remarks),
+        notes_(notes),
         graph_(graph),
         prefix_(std::move(prefix)),
         lanes_(lanes),
         outcomes_(lanes.size(), Outcomes(graph.nodes.size())),
-        turns_(graph.nodes.size()) {
-    for (const Node& node : graph.nodes) {
-      const std::string path = prefix_ + node.name;
+        turns_(graph.nodes.size()),
+        holds_(graph.nodes.size()) {
+    // A hold may be a null pointer that has a deleter.
+    for (size_t node = 0; node < holds_.size() && hold.use_count() > 0; ++node) {
+      const std::string path = prefix_ + graph.nodes[node].name;
       const auto is_within = [&](const std::string& tested) {
         return tested == path || tested.starts_with(path + ".");
       };
-      const auto tested = scheduler.tested | std::views::keys;
-      holds_.push_back(std::ranges::any_of(tested, is_within) ? hold : nullptr);
+      holds_[node] =
+          std::ranges::any_of(scheduler.tested | std::views::keys, is_within) ? hold : nullptr;
     }
   }
 
@@ -138,8 +141,8 @@ class GraphRun {
     const auto& lists = scheduler_.score_lists;
     const ScoreLists scores = lists && lists->contains(path) ? lists->at(path) : ScoreLists();
     const PassOver pass_over = [this](const Lane& sample) {
-      const std::scoped_lock lock(remarks_.mutex);
-      remarks_.by_root[sample.root].passed_over.insert(sample.path);
+      const std::scoped_lock lock(notes_.mutex);
+      notes_.passed_over[sample.root].insert(sample.path);
     };
     Outcomes outcomes = co_await run_modified(node, scores, ready.work, callee, pass_over);
     ready.scatter(std::move(outcomes), [&](size_t lane, Outcome outcome) {
@@ -215,14 +218,14 @@ class GraphRun {
       const Testing* testing = tested != scheduler_.tested.end() ? &tested->second : nullptr;
       given = co_await scheduler_.ask(*node.model, path, std::move(requests), testing);
     }
-    lanes.scatter(std::move(*given), [&](size_t i, Answer one) { answers[i] = std::move(one); });
+    lanes.scatter(std::move(*given), store_in(answers));
   }
 
   Task<Outcomes> call_graph(
       const Node& node, const std::vector<Lane>& lanes, std::vector<Turn>& turns, Hold hold) const {
     const Graph& callee = *node.graph;
     GraphRun inner(
-        scheduler_, callee, prefix_ + node.name + ".", lanes, remarks_, std::exchange(hold, {}));
+        scheduler_, callee, prefix_ + node.name + ".", lanes, notes_, std::exchange(hold, {}));
     std::vector<LaneResult> results = co_await inner.run(callee.outputs);
     std::ranges::move(inner.turns(), std::back_inserter(turns));
     Outcomes outcomes(lanes.size());
@@ -260,8 +263,8 @@ class GraphRun {
     if (ports == scheduler_.noted.end()) {
       return;
     }
-    const std::scoped_lock lock(remarks_.mutex);
-    Outcome& noted = remarks_.by_root[lane.root].noted[lane.path];
+    const std::scoped_lock lock(notes_.mutex);
+    Outcome& noted = notes_.noted[lane.root][lane.path];
     noted.failure = outcome.failure;
     for (const std::string& port : ports->second) {
       noted.ports.set(port, outcome.ports[port]);
@@ -286,7 +289,7 @@ class GraphRun {
   }
 
   const Scheduler& scheduler_;
-  Remarks& remarks_;
+  LaneNotes& notes_;
   const Graph& graph_;
   std::string prefix_;
   const std::vector<Lane>& lanes_;
@@ -322,8 +325,8 @@ Task<std::vector<LaneResult>> Scheduler::run(
     const std::vector<Lane>& lanes,
     std::span<const Reference> wanted,
     Hold hold) const {
-  Remarks remarks;
-  GraphRun whole(*this, graph, "", lanes, remarks, std::exchange(hold, {}));
+  LaneNotes notes;
+  GraphRun whole(*this, graph, "", lanes, notes, std::exchange(hold, {}));
   std::vector<LaneResult> results = co_await whole.run(wanted);
   const auto result_at = [&](size_t root) -> LaneResult& {
     return results[std::ranges::lower_bound(lanes, root, {}, &Lane::root) - lanes.begin()];
@@ -331,9 +334,11 @@ Task<std::vector<LaneResult>> Scheduler::run(
   for (Turn& turn : whole.turns()) {
     result_at(turn.root).turns.push_back(std::move(turn));
   }
-  for (auto& [root, said] : remarks.by_root) {
-    result_at(root).noted = std::move(said.noted);
-    result_at(root).passed_over = std::move(said.passed_over);
+  for (auto& [root, noted] : notes.noted) {
+    result_at(root).noted = std::move(noted);
+  }
+  for (auto& [root, paths] : notes.passed_over) {
+    result_at(root).passed_over = std::move(paths);
   }
   for (LaneResult& result : results) {
     std::ranges::sort(result.turns, [](const Turn& one, const Turn& other) {

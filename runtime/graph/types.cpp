@@ -186,8 +186,11 @@ std::optional<Type> GraphTypes::check_input(const Node& node, const Input& input
                 ? fmt::format(R"(; bind it, as in in = {{ {} = "node.port" }})", name)
                 : advice_on(name)));
   }
-  const Type wanted = input.each ? input.port.type.list_of() : input.port.type;
-  expect(input.from, wanted, fmt::format("the input '{}' of the node '{}'", name, node.name), name);
+  expect(
+      input.from,
+      input.type(),
+      fmt::format("the input '{}' of the node '{}'", name, node.name),
+      name);
   return input.each ? type_of(input.from).element() : type_of(input.from);
 }
 
@@ -202,7 +205,7 @@ std::vector<Port> GraphTypes::check_node(const Node& node) const {
       .are_cells = item_.are_cells && node.reads_only_the_item()};
   for (const Input& input : node.inputs) {
     const std::optional<Type> type = check_input(node, input);
-    if (type || (node.repeat && find_named(node.repeat->carry, input.port.name) != nullptr)) {
+    if (type || node.carries(input)) {
       passed.known.push_back({input.port.name, type.value_or(Type())});
     }
   }
@@ -219,7 +222,7 @@ std::vector<Port> GraphTypes::check_node(const Node& node) const {
     own_output(node, outputs, *node.select, Type("number"));
   }
   for (Port& output : outputs) {
-    output.type = node.samples > 0 && !node.select ? output.type.list_of() : output.type;
+    output.type = node.keeps_all_samples() ? output.type.list_of() : output.type;
     output.type = node.each ? output.type.list_of() : output.type;
   }
   return outputs;

@@ -19,18 +19,17 @@ CallQueue::CallQueue(Instance& instance, size_t concurrency)
 
 Task<std::vector<Result>> CallQueue::call(std::span<const Request> requests, const CallMode& mode) {
   std::vector<Result> results = co_await attempt(requests, mode);
-  const auto into_results = [&](size_t i, Result result) { results[i] = std::move(result); };
   for (const std::chrono::milliseconds delay : retry_delays) {
     const Subset<Request> again = with_status(RD_TRY_AGAIN, requests, results);
     if (!again.empty()) {
       co_await sleep_for(delay);
-      again.scatter(co_await attempt(again.work, mode), into_results);
+      again.scatter(co_await attempt(again.work, mode), store_in(results));
     }
   }
   // Replies are paid for, and smaller batches of them would take no less memory.
   const Subset<Request> starved = with_status(RD_OUT_OF_MEMORY, requests, results);
   if (!starved.empty() && instance_.park_others()) {
-    starved.scatter(co_await attempt(starved.work, mode), into_results);
+    starved.scatter(co_await attempt(starved.work, mode), store_in(results));
   }
   instance_.throw_if_fatal(results);
   co_return results;

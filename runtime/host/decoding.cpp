@@ -70,8 +70,7 @@ std::vector<Result> call_with_pixels(
   std::vector<Result> results(requests.size());
   const Subset<Request> readable = decode_pictures(requests, threads, results);
   if (!readable.empty()) {
-    readable.scatter(
-        call(readable.work), [&](size_t i, Result result) { results[i] = std::move(result); });
+    readable.scatter(call(readable.work), store_in(results));
   }
   return results;
 }

@@ -32,6 +32,12 @@ struct Result {
   bool ok() const { return status == RD_OK; }
 };
 
+/// For Subset::scatter: puts each result at its position in `all`.
+template <class Element>
+auto store_in(std::vector<Element>& all) {
+  return [&all](size_t position, Element element) { all[position] = std::move(element); };
+}
+
 /// Has a say in a call while it runs, on whichever thread the plugin uses. Must not throw.
 class Supervisor {
  public:

@@ -148,6 +148,17 @@ rd_status Instance::call(rd_call_function function, const rd_call& call, const r
   return enter([&](void* self) { return function(self, &on_device, error); }, Work::calling);
 }
 
+void Instance::enter_or_throw(
+    Work work, const std::function<rd_status(void*, const rd_error*)>& function) {
+  try {
+    rd::checked([&](const rd_error* error) {
+      return enter([&](void* self) { return function(self, error); }, work);
+    });
+  } catch (const rd::Error& error) {
+    throw_fatal(error.status(), error.what());
+  }
+}
+
 rd_call Instance::with_stream(rd_call call) const {
   call.stream = ledger_.stream();
   return call;

@@ -81,6 +81,23 @@ class Instance {
     return function(self_);
   }
 
+  /// Enters a function of one of its tables, and throws its failure as `throw_fatal` does.
+  template <class Function, class... Arguments>
+  void invoke(Work work, Function function, Arguments... arguments) {
+    enter_or_throw(work, [&](void* self, const rd_error* error) {
+      return function(self, arguments..., error);
+    });
+  }
+
+  /// The same for one whose last argument is a sink. Returns what it put there.
+  template <class Function, class... Arguments>
+  Record query(Work work, Function function, Arguments... arguments) {
+    return rd::receive([&](const rd_sink* sink, const rd_error* /*error*/) {
+      invoke(work, function, arguments..., sink);
+      return RD_OK;
+    });
+  }
+
   /// `call`, on the stream that `enter` gives the instance.
   rd_call with_stream(rd_call call) const;
 
@@ -105,6 +122,7 @@ class Instance {
  private:
   void create(uint64_t seed, int threads);
   void offer_to_park();
+  void enter_or_throw(Work work, const std::function<rd_status(void*, const rd_error*)>& function);
   const std::filesystem::path& parking_folder();
   void destroy();
   std::vector<Result> attempt_within_memory(

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <boost/dll/shared_library.hpp>
 #include <redraft/cxx/suggest.hpp>
 
 namespace redraft {
@@ -17,18 +16,13 @@ constexpr const char* entry_name = "redraft_plugin_entry";
 }
 
 rd_plugin load_plugin(const Manifest& manifest) {
-  namespace dll = boost::dll;
-  // Closing a library would run LibTorch's static destructors, which crash.
-  const auto mode = dll::load_mode::rtld_now | dll::load_mode::rtld_local |
-                    static_cast<dll::load_mode::type>(RTLD_NODELETE);
-  dll::shared_library library;
-  try {
-    library.load(dll::fs::path(manifest.library.string()), mode);
-  } catch (const std::exception& error) {
-    refuse(manifest, fmt::format("cannot be loaded: {}", error.what()));
+  // It is never closed: that would run LibTorch's static destructors, which crash.
+  void* library = dlopen(absolute(manifest.library).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    refuse(manifest, fmt::format("cannot be loaded: {}", dlerror()));
   }
-  const rd_plugin* plugin =
-      library.has(entry_name) ? library.get<decltype(redraft_plugin_entry)>(entry_name)() : nullptr;
+  auto* entry = reinterpret_cast<decltype(&redraft_plugin_entry)>(dlsym(library, entry_name));
+  const rd_plugin* plugin = entry != nullptr ? entry() : nullptr;
   if (plugin == nullptr) {
     refuse(manifest, fmt::format("is not a redraft plugin: it must export {}", entry_name));
   }

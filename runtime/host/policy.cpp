@@ -19,14 +19,7 @@ Policy::Policy(Instance& instance, Spent spent)
 
 template <class Function, class... Arguments>
 void Policy::invoke(Function function, Arguments... arguments) {
-  try {
-    const auto body = [&](void* self) {
-      rd::checked([&](const rd_error* error) { return function(self, arguments..., error); });
-    };
-    instance_.retry_on_oom([&] { instance_.enter(body, Work::training); });
-  } catch (const rd::Error& error) {
-    instance_.throw_fatal(error.status(), error.what());
-  }
+  instance_.retry_on_oom([&] { instance_.invoke(Work::training, function, arguments...); });
 }
 
 void Policy::begin(bool keep_reference) {

@@ -44,7 +44,7 @@ SharedServer::~SharedServer() {
   }
   try {
     ledger_.trim();
-    invoke(table_.wake);
+    control_.invoke(Work::upkeep, table_.wake);
   } catch (const std::exception& error) {
     console::warn(fmt::format("the server is left asleep: {}", error.what()));
   }
@@ -55,18 +55,8 @@ void SharedServer::lend_device(const std::function<void()>& calls) {
   calls();
 }
 
-void SharedServer::invoke(rd_status (*function)(void*, const rd_error*)) {
-  try {
-    rd::checked([&](const rd_error* error) {
-      return control_.enter([&](void* self) { return function(self, error); });
-    });
-  } catch (const rd::Error& error) {
-    control_.throw_fatal(error.status(), error.what());
-  }
-}
-
 void SharedServer::sleep() {
-  invoke(table_.sleep);
+  control_.invoke(Work::upkeep, table_.sleep);
   if (charge_ != nullptr) {
     ledger_.deallocate(std::exchange(charge_, nullptr));
   }
@@ -84,7 +74,7 @@ void SharedServer::wake() {
             device_name(control_.choice().device)));
   }
   ledger_.trim();
-  invoke(table_.wake);
+  control_.invoke(Work::upkeep, table_.wake);
 }
 
 }  // namespace redraft

@@ -21,7 +21,6 @@ class SharedServer {
   void lend_device(const std::function<void()>& calls);
 
  private:
-  void invoke(rd_status (*function)(void*, const rd_error*));
   void sleep();
   void wake();
 

@@ -1,9 +1,5 @@
 #include "host/weights.hpp"
 
-#include <fmt/format.h>
-
-#include <redraft/cxx/marshal.hpp>
-
 namespace redraft {
 
 namespace {
@@ -17,16 +13,8 @@ rd_weights table_of(const Instance& instance) {
 
 Value weights_digest(Instance& instance, uint32_t flags) {
   const rd_weights table = table_of(instance);
-  if (table.digest == nullptr) {
-    return {};
-  }
-  try {
-    return rd::receive([&](const rd_sink* sink, const rd_error* error) {
-      return instance.enter([&](void* self) { return table.digest(self, flags, sink, error); });
-    })["digest"];
-  } catch (const rd::Error& error) {
-    instance.throw_fatal(error.status(), error.what());
-  }
+  return table.digest != nullptr ? instance.query(Work::upkeep, table.digest, flags)["digest"]
+                                 : Value();
 }
 
 void export_weights(
@@ -37,16 +25,12 @@ void export_weights(
     choice.table.fail(choice.use() + " cannot export its weights; they are in the checkpoints");
   }
   try {
-    rd::checked([&](const rd_error* error) {
-      return instance.enter([&](void* self) {
-        return table.export_to(self, rd::to_c(form), rd::to_c(folder.native()), error);
-      });
-    });
+    instance.invoke(Work::upkeep, table.export_to, rd::to_c(form), rd::to_c(folder.native()));
   } catch (const rd::Error& error) {
     if (error.status() == RD_BAD_INPUT) {
-      choice.table.fail(fmt::format("'{}' ({}): {}", instance.name(), choice.use(), error.what()));
+      choice.table.fail(error.what());
     }
-    instance.throw_fatal(error.status(), error.what());
+    throw;
   }
 }
 

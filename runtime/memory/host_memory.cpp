@@ -94,6 +94,15 @@ struct Header {
   Charge charge;
 };
 
+void tune_malloc() {
+  // By default glibc returns each large tensor to the kernel, and faults the next one in afresh.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  keep_freed_blocks(0);
+  // With an arena for each thread, what one frees is lost to the others, and malloc_trim leaves up
+  // to 64 MiB in each.
+  mallopt(M_ARENA_MAX, 1);
+}
+
 Ledger* open_host_ledger() {
   tune_malloc();
   return new Ledger(free_host_memory());
@@ -139,15 +148,6 @@ void HostBackend::trim() {
 
 void keep_freed_blocks(size_t budget) {
   mallopt(M_TRIM_THRESHOLD, static_cast<int>(std::clamp<size_t>(budget / 8, 256 << 20, INT_MAX)));
-}
-
-void tune_malloc() {
-  // By default glibc returns each large tensor to the kernel, and faults the next one in afresh.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  keep_freed_blocks(0);
-  // With an arena for each thread, what one frees is lost to the others, and malloc_trim leaves up
-  // to 64 MiB in each.
-  mallopt(M_ARENA_MAX, 1);
 }
 
 Ledger& host_ledger() {

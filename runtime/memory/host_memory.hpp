@@ -30,9 +30,6 @@ class HostBackend final : public Backend {
   Gpu* pinner_;
 };
 
-/// Sets malloc up for tensors. Call it once, before threads start.
-void tune_malloc();
-
 /// Lets malloc keep freed memory, up to an eighth of `budget`, for the next micro-batch's tensors.
 void keep_freed_blocks(size_t budget);
 

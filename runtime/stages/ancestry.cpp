@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 
 namespace redraft {
 
@@ -25,10 +25,6 @@ void add_tool(const ComponentSpec& component, bool takes_key, Ancestry& all) {
   const bool compares = marks || (gives_a_mark(component) && !passes_scores_on(component));
   all.is_compared = all.is_compared || (compares && all.has_models());
   all.is_score = all.is_score || compares;
-}
-
-bool may_be_absent(const Input& input) {
-  return input.implicit && input.port.optional;
 }
 
 }  // namespace
@@ -130,8 +126,8 @@ AncestryWalk::ByPort AncestryWalk::of_model(
   bool takes_key = false;
   for (const Input& input : node.inputs) {
     Ancestry own = inputs.at(input.port.name);
-    takes_key = takes_key || (own.has_data && !own.has_models() && !may_be_absent(input));
-    if (may_be_absent(input) && !own.has_models()) {
+    takes_key = takes_key || (own.has_data && !own.has_models() && !input.may_be_absent());
+    if (input.may_be_absent() && !own.has_models()) {
       own.fields.clear();
     }
     if (input.port.name == "references" && !is_tool) {

@@ -237,8 +237,7 @@ Task<std::vector<LaneResult>> Stage::run_items(
   }
   auto running = scheduler.run(*graph_, lanes.work, wanted, std::move(hold));
   std::vector<LaneResult> ran = co_await std::move(running);
-  lanes.scatter(
-      std::move(ran), [&](size_t root, LaneResult result) { results[root] = std::move(result); });
+  lanes.scatter(std::move(ran), store_in(results));
   co_return results;
 }
 

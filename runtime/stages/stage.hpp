@@ -37,7 +37,7 @@ struct StageContext {
   std::function<Record(int64_t step)> validate;
 
   /// Gives the ranks that are to divide a training stage's items, once its policies have begun.
-  std::function<ranks::Team()> enlist;
+  std::function<ranks::Team()> form_team;
 };
 
 class Stage {

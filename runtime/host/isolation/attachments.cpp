@@ -65,10 +65,10 @@ Bytes gather(const DLTensor& tensor) {
   return bytes;
 }
 
-Record write_one(SharedMemory& memory, const Value& attachment, int64_t offset) {
+Record write_one(const WriteAt& write_at, const Value& attachment, int64_t offset) {
   Record description{{"kind", rd::kind_name(attachment.kind())}, {"offset", offset}};
   const auto write = [&](std::span<const uint8_t> data) {
-    std::ranges::copy(data, memory.to_write(offset, data.size()).begin());
+    std::ranges::copy(data, write_at(offset, data.size()).begin());
     description.set("size", data.size());
   };
   if (is_undecoded(attachment)) {
@@ -90,10 +90,10 @@ Record write_one(SharedMemory& memory, const Value& attachment, int64_t offset) 
   return description;
 }
 
-Value read_one(SharedMemory& memory, const Value& description) {
+Value read_one(const ReadAt& read_at, const Value& description) {
   const std::string& kind = description["kind"].text();
   const int64_t size = description["size"].integer();
-  const auto contents = [&] { return memory.to_read(description["offset"].integer(), size); };
+  const auto contents = [&] { return read_at(description["offset"].integer(), size); };
   if (kind == "bytes" || kind == "file") {
     const std::span<const uint8_t> data = contents();
     Bytes bytes(data.begin(), data.end());
@@ -156,15 +156,23 @@ rd::Tensor create_tensor(DLDataType type, Shape shape, size_t size) {
 }
 
 List write_attachments(SharedMemory& memory, const List& attachments) {
+  return write_attachments(std::bind_front(&SharedMemory::to_write, &memory), attachments);
+}
+
+List read_attachments(SharedMemory& memory, const List& descriptions) {
+  return read_attachments(std::bind_front(&SharedMemory::to_read, &memory), descriptions);
+}
+
+List write_attachments(const WriteAt& write_at, const List& attachments) {
   List descriptions;
   int64_t offset = first_attachment;
   for (const Value& attachment : attachments) {
-    offset += descriptions.emplace_back(write_one(memory, attachment, offset))["size"].integer();
+    offset += descriptions.emplace_back(write_one(write_at, attachment, offset))["size"].integer();
   }
   return descriptions;
 }
 
-List read_attachments(SharedMemory& memory, const List& descriptions) {
+List read_attachments(const ReadAt& read_at, const List& descriptions) {
   size_t left = host_ledger().budget();
   for (const Value& description : descriptions) {
     const int64_t size = description["size"].integer();
@@ -176,7 +184,7 @@ List read_attachments(SharedMemory& memory, const List& descriptions) {
   }
   List attachments;
   for (const Value& description : descriptions) {
-    attachments.push_back(read_one(memory, description));
+    attachments.push_back(read_one(read_at, description));
   }
   return attachments;
 }

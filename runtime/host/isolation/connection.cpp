@@ -41,19 +41,20 @@ std::exception_ptr failure_in(const Record& message) {
         message["message"].text(),
         message["output"].is_null() ? Record() : message["output"].record()));
   }
-  const int64_t status = message["status"].integer();
+  const rd_status status = status_in(message);
   if (status == RD_OK) {
     return nullptr;
   }
-  const bool known = status > RD_OK && status <= RD_FATAL;
   return std::make_exception_ptr(
-      rd::Error(
-          known ? static_cast<rd_status>(status) : RD_FATAL,
-          message["message"].text(),
-          message["option"].text()));
+      rd::Error(status, message["message"].text(), message["option"].text()));
 }
 
 }  // namespace
+
+rd_status status_in(const Record& message) {
+  const int64_t status = message["status"].integer();
+  return status >= RD_OK && status <= RD_FATAL ? static_cast<rd_status>(status) : RD_FATAL;
+}
 
 Faults faults_so_far() {
   return {exceptions, deaths};

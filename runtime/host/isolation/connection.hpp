@@ -16,6 +16,9 @@ struct Fault : rd::Error {
   std::shared_ptr<const Record> output;  ///< For that item: an exception's `traceback`.
 };
 
+/// RD_FATAL for a number that is no status.
+rd_status status_in(const Record& message);
+
 /// Answers the messages that belong to one request. Throws for any other.
 using MessageHandler = std::function<Record(const Record& message)>;
 

@@ -16,33 +16,33 @@ struct FlatSizes {
   uint64_t attachments;
 };
 
-List read_with_room(SharedMemory& memory, const List& descriptions) {
+List read_with_room(const ReadAt& read_at, const List& descriptions) {
   try {
-    return read_attachments(memory, descriptions);
+    return read_attachments(read_at, descriptions);
   } catch (const rd::Error& error) {
     if (error.status() != RD_OUT_OF_MEMORY || !manager_of(RD_DEVICE_CPU).park_all_but(nullptr)) {
       throw;
     }
-    return read_attachments(memory, descriptions);
+    return read_attachments(read_at, descriptions);
   }
 }
 
 }  // namespace
 
 Bytes flatten(const Value& value) {
-  SharedMemory memory(SharedMemory::create());
+  Bytes attachments;
+  const WriteAt append = [&](size_t /*offset*/, size_t size) {
+    attachments.resize(attachments.size() + size);
+    return std::span(attachments).last(size);
+  };
   const Packed body = pack(value);
-  const List descriptions = write_attachments(memory, body.attachments);
-  const std::string layout = pack(descriptions).json;
-  FlatSizes sizes{layout.size(), body.json.size(), 0};
-  for (const Value& description : descriptions) {
-    sizes.attachments += description["size"].integer();
-  }
+  const std::string layout = pack(write_attachments(append, body.attachments)).json;
+  const FlatSizes sizes{layout.size(), body.json.size(), attachments.size()};
   Bytes bytes(sizeof(sizes) + sizes.layout + sizes.body + sizes.attachments);
   std::memcpy(bytes.data(), &sizes, sizeof(sizes));
   auto next = std::ranges::copy(layout, bytes.begin() + sizeof(sizes)).out;
   next = std::ranges::copy(body.json, next).out;
-  std::ranges::copy(memory.to_read(first_attachment, sizes.attachments), next);
+  std::ranges::copy(attachments, next);
   return bytes;
 }
 
@@ -62,9 +62,14 @@ Value unflatten(std::span<const uint8_t> bytes) {
   const Packed layout = take_json(sizes.layout);
   Packed body = take_json(sizes.body);
   const std::span<const uint8_t> attachments = take(sizes.attachments);
-  SharedMemory memory(SharedMemory::create());
-  std::ranges::copy(attachments, memory.to_write(first_attachment, attachments.size()).begin());
-  body.attachments = read_with_room(memory, unpack(layout).list());
+  const ReadAt read_at = [&](size_t offset, size_t size) {
+    const size_t start = offset - first_attachment;
+    if (start > attachments.size() || size > attachments.size() - start) {
+      throw rd::Error(RD_FATAL, "an attachment lies outside it");
+    }
+    return attachments.subspan(start, size);
+  };
+  body.attachments = read_with_room(read_at, unpack(layout).list());
   return unpack(body);
 }
 

@@ -100,15 +100,11 @@ class Relay {
   }
 
   void accept(const Record& result) {
-    const int64_t status = result["status"].integer();
+    const rd_status status = status_in(result);
     if (child_.fit() == Fit::past_budget && !adds_gradients() && !child_.is_remote()) {
       emit(item_of(result), RD_OUT_OF_MEMORY, {}, child_.out_of_memory().what());
     } else {
-      emit(
-          item_of(result),
-          status >= RD_OK && status <= RD_FATAL ? static_cast<rd_status>(status) : RD_FATAL,
-          result["output"].record(),
-          result["message"].text());
+      emit(item_of(result), status, result["output"].record(), result["message"].text());
       if (child_.fit() != Fit::within) {
         child_.note_excess();
       }

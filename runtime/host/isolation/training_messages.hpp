@@ -1,5 +1,4 @@
-// The structs of policy.h as messages and shards.h as messages, for a child process or for another
-// rank.
+// The structs of policy.h and shards.h as messages, for a child process or for another rank.
 #pragma once
 
 #include <redraft/policy.h>

@@ -22,7 +22,7 @@ std::vector<Result> DataParallel::call(
   }
   const Shards shards = shard(requests, job().size());
   std::vector<Result> results(requests.size());
-  const auto keep = [&](size_t position, Result result) { results[position] = std::move(result); };
+
   Rpc rpc{.requests = std::vector<Record>(shards.size()), .interruptible = true};
   for (size_t rank = 1; rank < shards.size(); ++rank) {
     if (!shards[rank].empty()) {
@@ -34,13 +34,13 @@ std::vector<Result> DataParallel::call(
     }
   }
   rpc.local = [&] {
-    shards[0].scatter(here(shards[0].work), keep);
+    shards[0].scatter(here(shards[0].work), store_in(results));
     return Record();
   };
   const std::vector<Record> outputs = job().run(rpc);
   for (size_t rank = 1; rank < shards.size(); ++rank) {
     if (!shards[rank].empty()) {
-      shards[rank].scatter(results_from(outputs[rank]["results"].list()), keep);
+      shards[rank].scatter(results_from(outputs[rank]["results"].list()), store_in(results));
     }
     for (size_t i = 0; i < shards[rank].work.size() && mode.supervisor != nullptr; ++i) {
       const size_t position = shards[rank].positions[i];

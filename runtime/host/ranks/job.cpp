@@ -54,7 +54,7 @@ Job::~Job() {
   }
   try {
     for (int other = 1; rank() == 0 && other < size(); ++other) {
-      send_message(*network_, other, Channel::orders, {{"type", "end"}});
+      send_message(*network_, other, Channel::requests, {{"type", "end"}});
     }
     network_->leave();
   } catch (const std::exception& error) {
@@ -75,13 +75,13 @@ std::vector<Record> Job::run(const Rpc& rpc) {
   std::vector<int> asked;
   for (int other = 1; other < size(); ++other) {
     if (!rpc.requests[other].empty()) {
-      tell(asked.emplace_back(other), child::flatten(rpc.requests[other]));
+      send_to(asked.emplace_back(other), child::flatten(rpc.requests[other]));
     }
   }
   std::vector<Record> outputs(size());
   std::exception_ptr failure;
   try {
-    outputs[0] = rpc.local();
+    outputs[0] = rpc.local ? rpc.local() : Record();
   } catch (...) {
     failure = std::current_exception();
   }
@@ -103,7 +103,7 @@ std::vector<Record> Job::broadcast(
 }
 
 /// Its part of a gathering, or else nothing, as it has ended.
-Record Job::hear_from(int rank) try {
+Record Job::receive_from(int rank) try {
   Record message = receive(rank);
   progress_[rank].awaits_gather = message["type"] == "gather";
   if (!progress_[rank].awaits_gather) {
@@ -111,27 +111,27 @@ Record Job::hear_from(int rank) try {
   }
   return message;
 } catch (const std::exception& error) {
-  lose_touch(rank, error);
+  fail_to_reach(rank, error);
 }
 
-void Job::tell(int rank, const Bytes& message) try {
+void Job::send_to(int rank, const Bytes& message) try {
   progress_[rank].awaits_gather = false;
-  send_flat(*network_, rank, Channel::orders, message);
+  send_flat(*network_, rank, Channel::requests, message);
 } catch (const std::exception& error) {
-  lose_touch(rank, error);
+  fail_to_reach(rank, error);
 }
 
 /// Rank 0 has ended its own part, so any gathering is called off.
 void Job::await_outcome(int rank) {
   while (progress_[rank].outcome.empty()) {
     if (progress_[rank].awaits_gather) {
-      tell(rank, child::flatten(Record()));
+      send_to(rank, child::flatten(Record()));
     }
-    hear_from(rank);
+    receive_from(rank);
   }
 }
 
-void Job::lose_touch(int rank, const std::exception& cause) {
+void Job::fail_to_reach(int rank, const std::exception& cause) {
   broken_ = true;
   console::throw_if_cancelled();
   throw rd::Error(RD_FATAL, fmt::format("lost touch with rank {}: {}", rank, cause.what()));
@@ -139,7 +139,7 @@ void Job::lose_touch(int rank, const std::exception& cause) {
 
 List Job::all_gather(const Value& own) {
   if (rank() > 0) {
-    send_message(*network_, 0, Channel::orders, {{"type", "gather"}, {"own", own}});
+    send_message(*network_, 0, Channel::requests, {{"type", "gather"}, {"own", own}});
     const Record answer = receive(0);
     if (answer.empty()) {
       throw rd::Error(RD_FATAL, "another rank has failed");
@@ -148,7 +148,7 @@ List Job::all_gather(const Value& own) {
   }
   List all{own};
   for (int other = 1; other < size(); ++other) {
-    const Record message = hear_from(other);
+    const Record message = receive_from(other);
     if (message.empty()) {
       output_of(progress_[other].outcome);
       throw rd::Error(RD_FATAL, fmt::format("rank {} is out of step with rank 0", other));
@@ -157,7 +157,7 @@ List Job::all_gather(const Value& own) {
   }
   const Bytes answer = child::flatten(Record{{"all", all}});
   for (int other = 1; other < size(); ++other) {
-    tell(other, answer);
+    send_to(other, answer);
   }
   return all;
 }
@@ -181,7 +181,7 @@ void Job::follow(const std::function<Record(const Record& request)>& answer) {
       }
       const Record outcome =
           outcome_of([&] { return answer(request); }, std::bind_front(&Job::blame, this));
-      send_message(*network_, 0, Channel::orders, outcome);
+      send_message(*network_, 0, Channel::requests, outcome);
     }
   } catch (const std::exception& error) {
     abort(error.what());
@@ -197,7 +197,7 @@ Record Job::receive(int from) {
       console::throw_if_cancelled();
     }
   });
-  return receive_message(*network_, from, Channel::orders);
+  return receive_message(*network_, from, Channel::requests);
 }
 
 void Job::abort(const std::string& cause) const {

@@ -16,7 +16,7 @@ namespace redraft::ranks {
 struct Rpc {
   /// By rank. One that is empty, as rank 0's is, is not sent.
   std::vector<Record> requests;
-  std::function<Record()> local;
+  std::function<Record()> local;  ///< May be empty.
 
   /// Whether a request to stop ends the wait, and with it the job. mpirun sends one when a rank
   /// has died, and leaves little time to save a checkpoint.
@@ -43,7 +43,7 @@ class Job {
 
   /// The same, with one request for all.
   std::vector<Record> broadcast(
-      const Record& request, std::function<Record()> local, bool interruptible = false);
+      const Record& request, std::function<Record()> local = {}, bool interruptible = false);
 
   /// On another rank: answers requests until rank 0 tells it to exit.
   void follow(const std::function<Record(const Record& request)>& answer);
@@ -66,11 +66,11 @@ class Job {
     Record outcome;  ///< Empty until it has ended.
   };
 
-  Record hear_from(int rank);
-  void tell(int rank, const Bytes& message);
+  Record receive_from(int rank);
+  void send_to(int rank, const Bytes& message);
   void await_outcome(int rank);
   Record receive(int from);
-  [[noreturn]] void lose_touch(int rank, const std::exception& cause);
+  [[noreturn]] void fail_to_reach(int rank, const std::exception& cause);
   std::string blame(const std::string& cause) const;
 
   pid_t launcher_ = getppid();

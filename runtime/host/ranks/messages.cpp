@@ -22,7 +22,7 @@ void await_message(Network& network, int from, const std::function<void()>& on_w
   using namespace std::chrono_literals;
   using Clock = std::chrono::steady_clock;
   const Clock::time_point began = Clock::now();
-  while (!network.has_message(from, Channel::orders)) {
+  while (!network.has_message(from, Channel::requests)) {
     on_wake();
     std::this_thread::sleep_for(
         std::clamp<Clock::duration>((Clock::now() - began) / 32, 10us, 4ms));

@@ -11,7 +11,7 @@ void send_message(Network& network, int to, Channel channel, const Record& messa
 /// One that child::flatten has made.
 void send_flat(Network& network, int to, Channel channel, const Bytes& message);
 
-/// Sleeps until that rank's next order, or its answer to one, has come. `on_wake` may throw, to
+/// Sleeps until that rank's next request, or its answer to one, has come. `on_wake` may throw, to
 /// give up.
 void await_message(Network& network, int from, const std::function<void()>& on_wake);
 

@@ -29,8 +29,8 @@ class Collectives {
 
 /// Messages keep their order within one.
 enum class Channel {
-  orders,  ///< What rank 0 asks of the others, and their answers.
-  calls    ///< What they ask of the models that only rank 0 has, and its answers.
+  requests,  ///< What rank 0 asks of the others, and their answers.
+  calls      ///< What they ask of the models that only rank 0 has, and its answers.
 };
 
 /// This process's place among those that mpirun started. Safe on any thread. A function that waits

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <redraft/cxx/marshal.hpp>
 
 #include "base/writing.hpp"
 #include "host/isolation/training_messages.hpp"
@@ -61,10 +60,7 @@ Replica::Replica(Job& job, Instance& instance)
           run_collective<void, &Collectives::all_gather>},
       is_sharded_(instance.has_table(RD_SHARDS_ID)) {
   if (is_sharded_) {
-    const auto table = instance.table<rd_shards>(RD_SHARDS_ID);
-    rd::checked([&](const rd_error* error) {
-      return instance.enter([&](void* self) { return table.shard(self, &ranks_, error); });
-    });
+    instance.invoke(Work::upkeep, instance.table<rd_shards>(RD_SHARDS_ID).shard, &ranks_);
   }
   instance_.set_dispatcher(this);
 }

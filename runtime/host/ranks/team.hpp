@@ -30,6 +30,9 @@ struct Team {
   /// Joins the ranks' numbers place by place.
   template <class Join = std::plus<>>
   std::vector<double> all_reduce(std::vector<double> own, Join join = {}) const {
+    if (job == nullptr) {
+      return own;
+    }
     const List all = all_gather(List(own.begin(), own.end()));
     for (size_t i = 0; i < own.size(); ++i) {
       own[i] = all.front().list()[i].number();

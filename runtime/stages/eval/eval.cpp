@@ -7,6 +7,7 @@
 #include "base/json.hpp"
 #include "stages/eval/model_under_test.hpp"
 #include "stages/eval/provisional_scores.hpp"
+#include "stages/item_scores.hpp"
 
 namespace redraft {
 

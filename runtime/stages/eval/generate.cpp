@@ -5,7 +5,7 @@
 
 #include "base/console.hpp"
 #include "stages/eval/model_under_test.hpp"
-#include "stages/metric.hpp"
+#include "stages/item_scores.hpp"
 #include "store/data_folder.hpp"
 
 namespace redraft {

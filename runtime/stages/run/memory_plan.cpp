@@ -102,6 +102,12 @@ void MemoryPlan::add(
   }
 }
 
+const MemoryPlan::StagePlan& MemoryPlan::plan_of(const Stage& stage, Device device) const {
+  static const StagePlan none;
+  const auto found = stages_.find({&stage, device});
+  return found != stages_.end() ? found->second : none;
+}
+
 std::set<Device> MemoryPlan::devices() const {
   std::set<Device> devices;
   for (const ModelPlan& model : models_) {
@@ -166,8 +172,7 @@ Simulation MemoryPlan::simulate(const Stage& stage, Device device) const {
   for (const ModelPlan* model : models_on(device)) {
     weights[model->spec->name] = model->footprint.weights;
   }
-  const auto found = stages_.find({&stage, device});
-  const StagePlan plan = found != stages_.end() ? found->second : StagePlan();
+  const StagePlan& plan = plan_of(stage, device);
   return redraft::simulate(plan.forecast, plan.calls, weights, budget(device));
 }
 
@@ -175,13 +180,12 @@ std::function<bool()> MemoryPlan::shortage(const Stage& stage) const {
   bool is_predicted = false;
   std::vector<Device> shared;
   for (const Device device : devices()) {
-    const auto found = stages_.find({&stage, device});
-    if (found == stages_.end()) {
+    const std::vector<std::string>& cycle = plan_of(stage, device).forecast.cycle;
+    if (cycle.empty()) {
       continue;
     }
     const Simulation expected = simulate(stage, device);
     is_predicted = is_predicted || expected.swaps > 0 || expected.largest_call > budget(device);
-    const std::vector<std::string>& cycle = found->second.forecast.cycle;
     if (std::ranges::count(cycle, cycle.front()) < std::ssize(cycle)) {
       shared.push_back(device);
     }
@@ -194,8 +198,7 @@ std::function<bool()> MemoryPlan::shortage(const Stage& stage) const {
 
 void MemoryPlan::announce(const Stage& stage) const {
   for (const Device device : devices()) {
-    const auto found = stages_.find({&stage, device});
-    manager_of(device).expect(found != stages_.end() ? found->second.forecast : Forecast());
+    manager_of(device).expect(plan_of(stage, device).forecast);
   }
 }
 
@@ -203,9 +206,7 @@ void MemoryPlan::announce_all() const {
   for (const Device device : devices()) {
     Forecast all;
     for (const auto& stage : experiment_.stages) {
-      if (const auto found = stages_.find({stage.get(), device}); found != stages_.end()) {
-        std::ranges::copy(found->second.forecast.cycle, std::back_inserter(all.cycle));
-      }
+      std::ranges::copy(plan_of(*stage, device).forecast.cycle, std::back_inserter(all.cycle));
     }
     for (const ModelPlan* model : models_on(device)) {
       if (const Footprint& most = model->footprint; model->obstacle.empty()) {

@@ -51,6 +51,9 @@ class MemoryPlan {
     std::vector<PlannedCall> calls;
   };
 
+  /// Empty for a stage that does not use the device.
+  const StagePlan& plan_of(const Stage& stage, Device device) const;
+
   void add(const Stage& stage, const Phase& phase, std::map<const ModelSpec*, Planner>& planners);
 
   const Experiment& experiment_;

@@ -116,14 +116,14 @@ class Follower {
     return traits_of_data(stage);
   }
 
-  Record train(const Record& order) {
-    if (order["what"] == "open") {
-      auto& stage = dynamic_cast<TrainingStage&>(stage_in(order));
-      trainer_.emplace(stage, Workplace{session_, {&job_}, plan_->shortage(stage)}, order);
-    } else if (order["what"] == "close") {
+  Record train(const Record& request) {
+    if (request["what"] == "open") {
+      auto& stage = dynamic_cast<TrainingStage&>(stage_in(request));
+      trainer_.emplace(stage, RankContext{session_, {&job_}, plan_->shortage(stage)}, request);
+    } else if (request["what"] == "close") {
       trainer_.reset();
     } else {
-      return trainer_.value().obey(order);
+      return trainer_.value().answer(request);
     }
     return {};
   }
@@ -151,13 +151,13 @@ class Follower {
 
 void OtherRanks::set_defaults(const Record& defaults) {
   if (count() > 1) {
-    job_->broadcast({{"type", "defaults"}, {"defaults", defaults}}, [] { return Record(); });
+    job_->broadcast({{"type", "defaults"}, {"defaults", defaults}});
   }
 }
 
 void OtherRanks::announce(const Stage& stage) {
   if (count() > 1) {
-    job_->broadcast({{"type", "announce"}, {"stage", stage.name()}}, [] { return Record(); });
+    job_->broadcast({{"type", "announce"}, {"stage", stage.name()}});
   }
 }
 
@@ -211,7 +211,7 @@ void OtherRanks::prepare_to_train(const Stage& stage, const RunFolder* folder) {
   }
 }
 
-ranks::Team OtherRanks::enlist(const Stage& stage, const RunFolder& folder) {
+ranks::Team OtherRanks::form_team(const Stage& stage, const RunFolder& folder) {
   if (!may_divide_items(stage)) {
     return {};
   }

@@ -26,8 +26,8 @@ class OtherRanks {
   /// another model or other data under the same name.
   void load(const Stage& stage, const Session& session);
 
-  /// See StageContext::enlist.
-  ranks::Team enlist(const Stage& stage, const RunFolder& folder);
+  /// See StageContext::form_team.
+  ranks::Team form_team(const Stage& stage, const RunFolder& folder);
 
  private:
   bool may_divide_items(const Stage& stage) const;

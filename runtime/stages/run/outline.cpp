@@ -16,7 +16,7 @@ Record outline_wire(const std::string& name, const Reference& reference, const G
 Record outline_node(const Node& node, const Graph& graph) {
   List inputs;
   for (const Input& input : node.inputs) {
-    if (!input.implicit || !input.port.optional) {
+    if (!input.may_be_absent()) {
       inputs.emplace_back(outline_wire(input.port.name, input.from, graph));
     }
   }

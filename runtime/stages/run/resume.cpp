@@ -221,6 +221,13 @@ std::optional<Difference> difference_in_model(
   return first_difference(was, now);
 }
 
+void refuse_to_resume(const RunFolder& folder, const std::string& change) {
+  throw UsageError(
+      {folder.path()},
+      change +
+          ". Change that back to resume the run, or start again with --fresh or another --out");
+}
+
 std::optional<std::string> obstacle_to_resuming(
     const Experiment& experiment, const Database& run, const Value& identity_now) {
   const std::vector<StageRow> begun = run.stages();

@@ -38,4 +38,7 @@ std::optional<Difference> difference_in_model(
 std::optional<std::string> obstacle_to_resuming(
     const Experiment& experiment, const Database& run, const Value& identity_now);
 
+/// Throws a UsageError that tells of the change, and of the ways to go on.
+[[noreturn]] void refuse_to_resume(const RunFolder& folder, const std::string& change);
+
 }  // namespace redraft

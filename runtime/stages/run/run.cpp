@@ -7,11 +7,11 @@
 #include <ranges>
 
 #include "base/console.hpp"
-#include "catalog/identity.hpp"
 #include "config/toml.hpp"
 #include "stages/eval/inference.hpp"
+#include "stages/reads.hpp"
+#include "stages/run/changed_items.hpp"
 #include "stages/run/continuing.hpp"
-#include "stages/run/outline.hpp"
 #include "stages/run/preflight.hpp"
 #include "stages/run/resume.hpp"
 #include "stages/run/run_path.hpp"
@@ -23,92 +23,6 @@ namespace redraft {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// By stage, the model whose weights its checkpoints hold, or a list of several.
-Record trained_models(const Experiment& experiment) {
-  Record trained;
-  for (const auto& stage : experiment.stages) {
-    List names;
-    std::ranges::transform(stage->trained_models(), std::back_inserter(names), &ModelSpec::name);
-    if (!names.empty()) {
-      trained.set(stage->name(), names.size() == 1 ? names.front() : names);
-    }
-  }
-  return trained;
-}
-
-/// What each model that a stage calls is, out of the experiment's identity.
-Record model_options(
-    const Experiment& experiment, const Record& identity, const Contents& contents) {
-  Record options;
-  for (const Stage* stage : experiment.with_validations()) {
-    for (const ModelSpec* model : stage->models()) {
-      for (const ModelSpec* spec : {&model->weights(), model}) {
-        if (!options[spec->name].is_null()) {
-          continue;
-        }
-        Record entry = identity["models"][spec->name].record();
-        if (const Record& folders = contents.folders(*spec); !folders.empty()) {
-          entry.set("folders_digest", digest_of_values(folders));
-        }
-        for (const StartWeights& start : experiment.start_weights) {
-          if (&start.model() == spec) {
-            entry.set("from_run", start.resolved());
-            entry.set("from_run_digest", start.digest());
-          }
-        }
-        options.set(spec->name, std::move(entry));
-      }
-    }
-  }
-  return options;
-}
-
-/// By data set, the ids of the items that its source left out.
-Record left_out_items(const Experiment& experiment) {
-  Record left_out;
-  for (const Dataset& dataset : experiment.datasets) {
-    if (const Value& ids = dataset.left_out(); ids.kind() == RD_LIST && !ids.list().empty()) {
-      left_out.set(dataset.name, ids);
-    }
-  }
-  return left_out;
-}
-
-/// By open data set, its items with and without --limit.
-Record item_counts(const Experiment& experiment) {
-  Record counts;
-  for (const Dataset& dataset : experiment.datasets) {
-    if (dataset.count() > 0) {
-      counts.set(dataset.name, Record{{"items", dataset.count()}, {"all", dataset.whole_count()}});
-    }
-  }
-  return counts;
-}
-
-/// `now`, where a plugin that has changed lists what it was under `earlier`.
-Record with_history(Record now, const Value& before) {
-  for (const auto& [name, was] : before.is_null() ? Record() : before.record()) {
-    if (now[name].is_null() || now[name]["digest"] == was["digest"]) {
-      now.set(name, was);
-      continue;
-    }
-    if (now[name]["version"] != was["version"]) {
-      console::info(
-          fmt::format(
-              "The plugin '{}' was at version {} when this run last ran, and is now at {}",
-              name,
-              was["version"].text(),
-              now[name]["version"].text()));
-    }
-    List earlier = was["earlier"].is_null() ? List() : was["earlier"].list();
-    earlier.emplace_back(Record{{"version", was["version"]}, {"digest", was["digest"]}});
-    Record entry = now[name].record();
-    entry.set("earlier", std::move(earlier));
-    now.set(name, std::move(entry));
-  }
-  return now;
-}
 
 /// No work has begun, so what would end the stage later is still the config's fault.
 void screen(Stage& stage, Session& session) {
@@ -150,7 +64,8 @@ Run::Run(Engine& engine, Experiment& experiment, const RunOptions& options)
       contents_.emplace(experiment);
     }
     check_resumable(identity);
-    revise_items();
+    revise_items(experiment, begun_, *folder_);
+    read_begun();
   }
   set_conventions();
 
@@ -181,8 +96,9 @@ Run::Run(Engine& engine, Experiment& experiment, const RunOptions& options)
     continue_stage(experiment, *continued_, *folder_);
     read_begun();
   }
-  folder_->database().set_facts([&] { store_facts(identity, plugins); });
-  memory_.emplace(folder_->database(), plan_->devices());
+  Database& database = folder_->database();
+  database.set_facts([&] { store_facts(database, experiment, identity, plugins, *contents_); });
+  memory_.emplace(database, plan_->devices());
   session_.usage.open(path / "usage.jsonl");
   if (std::ranges::count(experiment.models, Caching::own_run, &ModelSpec::caching) > 0) {
     session_.own_cache.emplace(path, CallCache::Access::sole);
@@ -222,30 +138,6 @@ void Run::load_models() {
 void Run::read_begun() {
   begun_ = folder_->database().stages();
   begun_.resize(continued_ ? *continued_ + 1 : begun_.size());
-}
-
-void Run::store_facts(const Record& identity, const Record& plugins) {
-  record_parallelism();
-  Database& database = folder_->database();
-  if (begun_.empty()) {
-    database.set_fact("seeds", "by key");
-  }
-  database.set_fact(
-      "plugins", with_history(plugins, begun_.empty() ? Value() : database.fact("plugins")));
-  database.set_fact("identity", identity);
-  contents_->store(database);
-  database.set_fact("defaults", experiment_.defaults());
-  database.set_fact("model_options", model_options(experiment_, identity, *contents_));
-  database.set_fact("trained", trained_models(experiment_));
-  Record origins;
-  for (const StartWeights& start : experiment_.start_weights) {
-    const ModelSpec& model = start.model();
-    origins.set(model.name, Record{{"seed", std::to_string(model.seed.value_or(0))}});
-  }
-  database.set_fact("origins", origins);
-  database.set_fact("left_out", left_out_items(experiment_));
-  database.set_fact("counts", item_counts(experiment_));
-  database.set_fact("outline", outline(experiment_));
 }
 
 /// A run that release 0.1.0 began keeps its seeds, the cache that holds its replies, and the nodes
@@ -310,27 +202,12 @@ void Run::announce(const Stage& stage) {
   others_.announce(stage);
 }
 
-void Run::record_parallelism() {
-  Database& database = folder_->database();
-  const auto record = [&](const char* name, int count, std::string_view subject) {
-    const Value before = database.fact(name);
-    if (!begun_.empty() && (before.is_null() ? 1 : before.integer()) != count) {
-      console::warn(
-          fmt::format(
-              "{} has changed, so results may differ from an unbroken run's by rounding", subject));
-    }
-    database.set_fact(name, count);
-  };
-  record("threads", experiment_.threads, "'threads'");
-  record("ranks", others_.count(), "the number of ranks");
-}
-
 void Run::check_resumable(const Value& identity) {
   const Database& database = folder_->database();
   continued_ = stage_to_continue(experiment_, database);
   read_begun();
   if (const auto difference = obstacle_to_resuming(experiment_, database, identity)) {
-    refuse("this run began with another config: " + *difference);
+    refuse_to_resume(*folder_, "this run began with another config: " + *difference);
   }
   refuse_other_schedules(experiment_, database, folder_->path());
   for (size_t i = 0; i < begun_.size(); ++i) {
@@ -348,73 +225,8 @@ void Run::check_resumable(const Value& identity) {
 
 void Run::check_contents() {
   if (const auto change = contents_->change_since(folder_->database())) {
-    refuse(*change);
+    refuse_to_resume(*folder_, *change);
   }
-}
-
-/// An item whose pictures have changed is made again, unless something else rests on it.
-void Run::revise_items() {
-  std::map<size_t, Revision> revisions;
-  CurrentItems current;
-  for (size_t i = 0; i < begun_.size(); ++i) {
-    const Stage& stage = *experiment_.stages[i];
-    if (std::ranges::any_of(
-            stage.sources(), [](const auto& source) { return source.dataset->count() == 0; })) {
-      continue;
-    }
-    revise_validation(stage, current);
-    Revision revision(stage, folder_->database(), current);
-    const StageRow* user = stage.trains() ? &begun_[i] : later_reader(i);
-    if (user != nullptr && !revision.ids.empty()) {
-      refuse(
-          fmt::format(
-              "the item '{}' has changed since the stage '{}' used it",
-              revision.ids.front(),
-              user->name));
-    }
-    if (later_reader(i) != nullptr) {
-      revision.changed.clear();  // A mended picture's rows would move those that it has read.
-    }
-    revisions.emplace(i, std::move(revision));
-  }
-  for (const auto& [i, revision] : revisions) {
-    const bool has_items = !experiment_.stages[i]->trains();
-    folder_->database().revise_reads(
-        begun_[i].name, revision.restamped, revision.changed, has_items);
-    if (has_items && !revision.changed.empty()) {
-      console::info(
-          fmt::format(
-              "{}: {} changed item(s) will be made again",
-              begun_[i].name,
-              revision.changed.size() / 2));
-    }
-  }
-  read_begun();
-}
-
-/// A validation cannot be made again, since its weights are gone.
-void Run::revise_validation(const Stage& stage, CurrentItems& current) {
-  const Validation* validation = validation_of(stage);
-  if (validation == nullptr || validation->stage().dataset().count() == 0) {
-    return;
-  }
-  const Revision revision(validation->stage(), folder_->database(), current);
-  if (!revision.ids.empty()) {
-    refuse(
-        fmt::format(
-            "the item '{}' has changed since the stage '{}' was validated on it",
-            revision.ids.front(),
-            stage.name()));
-  }
-  folder_->database().revise_reads(
-      validation->stage().name(), revision.restamped, revision.changed, false);
-}
-
-void Run::refuse(const std::string& change) const {
-  throw UsageError(
-      {folder_->path()},
-      change +
-          ". Change that back to resume the run, or start again with --fresh or another --out");
 }
 
 /// The checks that other data has before the run begins.
@@ -435,23 +247,9 @@ void Run::open_generated_data(Stage& stage, bool is_begun) {
   }
 }
 
-/// The first begun stage that has read the rows of the stage at `index`, or null.
-const StageRow* Run::later_reader(size_t index) const {
-  const auto is_its_data = [&](const Stage::Source& source) {
-    return source.dataset->is_generated() &&
-           source.dataset->name == experiment_.stages[index]->name();
-  };
-  for (size_t later = index + 1; later < begun_.size(); ++later) {
-    if (std::ranges::any_of(sources_with_validation(*experiment_.stages[later]), is_its_data)) {
-      return &begun_[later];
-    }
-  }
-  return nullptr;
-}
-
 /// More rows would move those that a later stage has already stored by position, or trained on.
 bool Run::may_retry(size_t index) {
-  const StageRow* reader = later_reader(index);
+  const StageRow* reader = later_reader(experiment_, begun_, index);
   if (reader != nullptr) {
     console::warn(
         fmt::format(
@@ -474,7 +272,7 @@ void Run::run_stage(size_t index, const Summarise& summarise) {
     open_generated_data(stage, index < begun_.size());
     check_contents();
     contents_->store(database);
-    database.set_fact("counts", item_counts(experiment_));
+    store_counts(database, experiment_);
   }
   const StageContext context{
       .session = session_,
@@ -484,7 +282,7 @@ void Run::run_stage(size_t index, const Summarise& summarise) {
       .watch = options_.watch,
       .is_short_of_memory = plan_->shortage(stage),
       .validate = [&](int64_t step) { return validate(stage, step, summarise); },
-      .enlist = [&] { return others_.enlist(stage, *folder_); }};
+      .form_team = [&] { return others_.form_team(stage, *folder_); }};
 
   note_reads(stage);
   const boost::scope::defer_guard stop_listening([&] {

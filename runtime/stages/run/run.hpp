@@ -1,10 +1,9 @@
 // Runs an experiment's stages in a run folder, or carries on with them.
 #pragma once
 
-#include "stages/reads.hpp"
 #include "stages/run/contents.hpp"
+#include "stages/run/facts.hpp"
 #include "stages/run/memory_plan.hpp"
-#include "stages/run/memory_record.hpp"
 #include "stages/run/other_ranks.hpp"
 
 namespace redraft {
@@ -45,23 +44,17 @@ class Run {
   bool keep_defaults();
   void announce(const Stage& stage);
   void open_generated_data(Stage& stage, bool is_begun);
-  const StageRow* later_reader(size_t index) const;
   bool may_retry(size_t index);
   void note_times();
-  void record_parallelism();
-  void store_facts(const Record& identity, const Record& plugins);
   void check_resumable(const Value& identity);
   void check_contents();
-  void revise_items();
   void set_conventions();
   void load_models();
   void read_begun();
-  void revise_validation(const Stage& stage, CurrentItems& current);
   void run_stage(size_t index, const Summarise& summarise);
   void note_reads(const Stage& stage);
   void load_checkpoint(const Stage& stage, const ModelSpec& model, bool best);
   Record validate(const Stage& owner, int64_t step, const Summarise& summarise);
-  [[noreturn]] void refuse(const std::string& change) const;
 
   Experiment& experiment_;
   RunOptions options_;

@@ -1,6 +1,7 @@
 // How a run validates between the steps of a training stage.
 #include <boost/scope/defer.hpp>
 
+#include "stages/reads.hpp"
 #include "stages/run/outline.hpp"
 #include "stages/run/run.hpp"
 

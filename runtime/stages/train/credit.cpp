@@ -4,7 +4,7 @@
 
 #include <ranges>
 
-#include "stages/metric.hpp"
+#include "stages/item_scores.hpp"
 
 namespace redraft {
 
@@ -19,21 +19,12 @@ Place place_of(const Turn& turn) {
   return place;
 }
 
-bool has_parts(const Reading& reading) {
-  return reading.value.kind() == RD_LIST &&
-         (!reading.failure || !reading.failure->elements.empty());
-}
-
-Reading part_of(const Reading& list, size_t index) {
-  return {list.value.list()[index], list.failure ? list.failure->elements[index] : nullptr};
-}
-
 void add_sound(const Reading& reading, List& scores) {
-  if (!has_parts(reading) && !reading.failure) {
+  if (!reading.has_elements() && !reading.failure) {
     scores.push_back(reading.value);
   }
-  for (size_t i = 0; has_parts(reading) && i < reading.value.list().size(); ++i) {
-    add_sound(part_of(reading, i), scores);
+  for (size_t i = 0; reading.has_elements() && i < reading.value.list().size(); ++i) {
+    add_sound(reading.element(i), scores);
   }
 }
 
@@ -43,7 +34,7 @@ Reading score_within(
     const Reading& reading,
     std::span<const std::optional<size_t>> chosen,
     double if_bad_reply) {
-  if (!has_parts(reading) || reading.value.list().empty()) {
+  if (!reading.has_elements() || reading.value.list().empty()) {
     if (reading.failure && reading.failure->tested) {
       return {if_bad_reply};
     }
@@ -54,11 +45,11 @@ Reading score_within(
   const auto deeper = chosen.subspan(chosen.empty() ? 0 : 1);
   if (own) {
     return score_within(
-        port, *own < count ? part_of(reading, *own) : Reading(), deeper, if_bad_reply);
+        port, *own < count ? reading.element(*own) : Reading(), deeper, if_bad_reply);
   }
   double sum = 0;
   for (size_t i = 0; i < count; ++i) {
-    Reading part = score_within(port, part_of(reading, i), deeper, if_bad_reply);
+    Reading part = score_within(port, reading.element(i), deeper, if_bad_reply);
     if (part.failure) {
       return part;
     }
@@ -135,17 +126,17 @@ Credit::Reward Credit::follow_inwards(
     }
     fields.insert(fields.begin(), from->path.begin(), from->path.end());
     scope = node->graph;
-    const auto output = std::ranges::find(scope->output_names, fields.front());
-    if (output == scope->output_names.end()) {
+    const Reference* output = scope->output(fields.front());
+    if (output == nullptr) {
       break;
     }
-    reward.axes = dependence.within(node_path(reward.inner.size()), *output).axes;
+    reward.axes = dependence.within(node_path(reward.inner.size()), fields.front()).axes;
     if (loop_ && reward.inner.size() == branchings_[*loop_].depth) {
       reward.round_axes = reward.axes;
     }
     reward.inner.push_back(fields);
     fields.erase(fields.begin());
-    from = &scope->outputs[output - scope->output_names.begin()];
+    from = output;
   }
   return reward;
 }
@@ -193,21 +184,21 @@ void Credit::prepare(Scheduler& scheduler) const {
   }
 }
 
-std::optional<Credit::Claim> Credit::claim(
+std::optional<Credit::EpisodeKey> Credit::episode_of(
     const Turn& turn, int64_t lane, const LaneResult& result) const {
   const Place place = place_of(turn);
-  Claim claim{{lane}, siblings_ ? Place{lane} : Place()};
+  EpisodeKey key{{lane}, siblings_ ? Place{lane} : Place()};
   size_t path_end = 0;
   for (size_t i = 0; i < branchings_.size(); ++i) {
     path_end = turn.path.find(']', turn.path.find('[', path_end)) + 1;
     if (branchings_[i].tells_apart) {
-      claim.payee.push_back(place[i]);
-      claim.group.push_back(i == siblings_ ? 0 : place[i]);
+      key.episode.push_back(place[i]);
+      key.group.push_back(i == siblings_ ? 0 : place[i]);
     } else if (result.passed_over.contains(turn.path.substr(0, path_end))) {
       return std::nullopt;
     }
   }
-  return claim;
+  return key;
 }
 
 Reading Credit::read_at(
@@ -253,7 +244,7 @@ Reading Credit::before_round(
   return {if_bad_reply};
 }
 
-Reading Credit::pay(
+Reading Credit::reward_of(
     size_t reward,
     const Reading& whole,
     const Turn* turn,

@@ -32,23 +32,24 @@ class Credit {
   /// Whether all of a lane's turns are paid as one.
   bool pays_whole_lanes() const;
 
-  /// Has the scheduler note what `pay` reads.
+  /// Has the scheduler note what `reward_of` reads.
   void prepare(Scheduler& scheduler) const;
 
-  /// The turns with one `payee` get one reward, and the payees of one `group` are compared.
-  struct Claim {
-    Place payee;
+  /// The turns of one `episode` get one reward, and the episodes of one `group` are compared.
+  struct EpisodeKey {
+    Place episode;
     Place group;
   };
 
   /// Nothing for a turn that earns nothing. `lane` is its place among those of its item.
-  std::optional<Claim> claim(const Turn& turn, int64_t lane, const LaneResult& result) const;
+  std::optional<EpisodeKey> episode_of(
+      const Turn& turn, int64_t lane, const LaneResult& result) const;
 
-  /// The scores of that reward that `pay` may use, where no failure spoilt them.
+  /// The scores of that reward that `reward_of` may use, where no failure spoilt them.
   List sound_scores(size_t reward, const Reading& whole, const LaneResult& result) const;
 
   /// `whole` is the reward's value in the stage's own graph. `turn` is null for a whole lane.
-  Reading pay(
+  Reading reward_of(
       size_t reward,
       const Reading& whole,
       const Turn* turn,

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 
 namespace redraft {
 
@@ -49,9 +49,8 @@ Dependence output_of_model(
     const Dependence& own = inputs.at(input.port.name);
     add_all(output.nodes, own.nodes);
     add_all(output.opinions, own.opinions);
-    const bool is_given = !input.implicit || !input.port.optional;
     const bool is_constant = input.from.kind == Reference::Kind::constant;
-    takes_data = takes_data || (is_given && !is_constant && own.nodes.empty());
+    takes_data = takes_data || (!input.may_be_absent() && !is_constant && own.nodes.empty());
   }
   const std::string& role = component.role;
   if (takes_data || !is_plain_tool(component)) {
@@ -137,7 +136,7 @@ std::vector<DependenceWalk::ByPort> DependenceWalk::walk(
     }
     for (Dependence& output : outputs | std::views::values) {
       add_all(output.nodes, steering);
-      if (node.samples > 0 && !node.select) {
+      if (node.keeps_all_samples()) {
         output.axes.insert(output.axes.begin(), Axis::of_samples(node, path));
       }
       if (node.each) {

@@ -6,7 +6,7 @@ namespace redraft {
 
 namespace {
 
-constexpr std::chrono::milliseconds between_looks(1);
+constexpr std::chrono::milliseconds poll_interval(1);
 
 List answers_to_list(const std::vector<Answer>& answers) {
   List list;
@@ -35,13 +35,15 @@ Forwarding::~Forwarding() {
   listener_.join();
   session_.forward = {};
   while (unanswered_ > 0) {
-    std::this_thread::sleep_for(between_looks);
+    std::this_thread::sleep_for(poll_interval);
   }
 }
 
-void Forwarding::send(int rank, const Record& message) {
+void Forwarding::send(int rank, const Record& message) try {
   const std::scoped_lock lock(sending_);
   ranks::send_message(job_.network(), rank, ranks::Channel::calls, message);
+} catch (const std::exception& error) {
+  job_.abort(error.what());
 }
 
 Task<std::vector<Answer>> Forwarding::ask(
@@ -63,11 +65,7 @@ Task<std::vector<Answer>> Forwarding::ask(
       call.set("number", ++calls_);
       waiting_[calls_] = {&outcome, hold};
       lock.unlock();
-      try {
-        send(0, call);
-      } catch (const std::exception& error) {
-        job_.abort(error.what());
-      }
+      send(0, call);
     });
     outcome = ranks::output_of(outcome);
   } catch (...) {
@@ -103,11 +101,7 @@ Task<> Forwarding::answer(int rank, Record call) {
     return {{"answers", answers_to_list(answers)}};
   });
   outcome.set("number", call["number"]);
-  try {
-    send(rank, outcome);
-  } catch (const std::exception& error) {
-    job_.abort(error.what());
-  }
+  send(rank, outcome);
   --unanswered_;
 }
 
@@ -130,7 +124,7 @@ void Forwarding::listen(const std::stop_token& stop) try {
         take(other, ranks::receive_message(network, other, ranks::Channel::calls));
       }
     }
-    std::this_thread::sleep_for(between_looks);
+    std::this_thread::sleep_for(poll_interval);
   }
 } catch (const std::exception& error) {
   job_.abort(error.what());

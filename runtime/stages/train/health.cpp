@@ -96,10 +96,10 @@ Replies::Replies(const std::vector<Group>& groups) {
   std::ranges::transform(groups, std::inserter(positions, positions.end()), &Group::position);
   items = std::ssize(positions);
   std::unordered_map<std::string_view, int64_t> counts;
-  double surprise = 0;
+  double nll = 0;
   int64_t steps = 0;
   for (const Episode& episode : episodes_of(groups)) {
-    surprise += episode.surprise;
+    nll += episode.nll;
     steps += episode.steps();
     longest = std::max(longest, episode.steps());
     count += episode.reply.empty() ? 0 : 1;
@@ -109,7 +109,7 @@ Replies::Replies(const std::vector<Group>& groups) {
     }
   }
   if (steps > 0) {
-    entropy = surprise / static_cast<double>(steps);
+    entropy = nll / static_cast<double>(steps);
   }
 }
 

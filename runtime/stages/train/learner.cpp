@@ -36,13 +36,13 @@ bool credits_turns(const Setting& table) {
 
 Learner::Learner(
     const TrainedNode& node,
-    const Trainees& trainees,
+    const TrainedParts& trained_parts,
     const std::vector<NamedReward>& rewards,
     const Graph& graph,
     const DependenceWalk& dependence,
     const StageScope& scope)
     : node_(node),
-      suffix_(trainees.nodes.size() > 1 ? "/" + node.path() : ""),
+      suffix_(trained_parts.nodes.size() > 1 ? "/" + node.path() : ""),
       names_(names_of(node.table.table_or_empty("rewards").entries())),
       places_(places_among(rewards, names_)),
       ports_(ports_at(rewards, places_)),
@@ -50,7 +50,7 @@ Learner::Learner(
       objective_(ClippedObjective::parse(node.table)),
       watch_(node.table, suffix_, names_, node.table.find("teacher") != nullptr) {
   if (node.table.find("teacher") != nullptr) {
-    objective_.teacher = teacher.emplace(node, scope.models, trainees).weight();
+    objective_.teacher = teacher.emplace(node, scope.models, trained_parts).weight();
     if (const NamedReward* clash = find_named(rewards, "teacher")) {
       throw UsageError(
           clash->port.where, "'teacher' is the teacher's curve; give this reward another name");
@@ -59,7 +59,7 @@ Learner::Learner(
   check_objective();
   if (!teacher || !names_.empty()) {
     advantage.emplace(node.table, scope.catalog);
-    check_rewards(trainees, dependence);
+    check_rewards(trained_parts, dependence);
   }
   if (const Setting* overlong = node.table.find("overlong")) {
     overlong_ = parse_overlong(*overlong);
@@ -106,20 +106,20 @@ void Learner::check_objective() const {
   }
 }
 
-void Learner::check_rewards(const Trainees& trainees, const DependenceWalk& dependence) const {
+void Learner::check_rewards(
+    const TrainedParts& trained_parts, const DependenceWalk& dependence) const {
   bool matters = false;
   for (const Reference& port : ports_) {
     const Dependence found = dependence.of(port);
     matters = matters || found.nodes.contains(node_.path());
-    for (const TrainedNode& other : trainees.nodes) {
+    for (const TrainedNode& other : trained_parts.nodes) {
       if (found.opinions.contains(other.path())) {
         throw UsageError(
             port.where,
             fmt::format(
                 "the reward {0} is the opinion of '{1}', which this stage trains, so it would "
-                "learn "
-                "to raise its own score. Set its answer against the data, as ops/compare does, or "
-                "take the reward from a judge that is not trained",
+                "learn to raise its own score. Set its answer against the data, as ops/compare "
+                "does, or take the reward from a judge that is not trained",
                 port.text,
                 other.path()));
       }
@@ -129,8 +129,7 @@ void Learner::check_rewards(const Trainees& trainees, const DependenceWalk& depe
     node_.key.fail(
         fmt::format(
             "no reward of '{0}' depends on what it gives, so it could learn nothing; wire one of "
-            "its "
-            "outputs into {1}, or give it other 'rewards'",
+            "its outputs into {1}, or give it other 'rewards'",
             node_.path(),
             fmt::join(ports_ | std::views::transform(&Reference::text), " or ")));
   }
@@ -202,7 +201,7 @@ void Learner::score(
     const std::vector<double>& if_bad_reply) const {
   for (size_t i = 0; i < places_.size(); ++i) {
     const auto [value, failure] =
-        credit_.pay(i, lane.readings[places_[i]], turn, lane, if_bad_reply[places_[i]]);
+        credit_.reward_of(i, lane.readings[places_[i]], turn, lane, if_bad_reply[places_[i]]);
     if (failure) {
       episode.fault = missing_reward(names_[i], *failure);
       episode.rewards.clear();
@@ -217,20 +216,21 @@ void Learner::score(
   }
 }
 
-std::map<Place, std::map<Place, Learner::Payee>> Learner::payees_of(const Tries& tries) const {
-  std::map<Place, std::map<Place, Payee>> payees;
-  for (int64_t index = 0; index < std::ssize(tries.lanes); ++index) {
-    LaneResult& lane = tries.lanes[index];
+std::map<Place, std::map<Place, Learner::UnscoredEpisode>> Learner::episodes_by_group(
+    const ItemLanes& sampled) const {
+  std::map<Place, std::map<Place, UnscoredEpisode>> groups;
+  for (int64_t index = 0; index < std::ssize(sampled.lanes); ++index) {
+    LaneResult& lane = sampled.lanes[index];
     if (credit_.pays_whole_lanes()) {
-      payees[{}].try_emplace({index});  // Its reward counts in the group's mean, even with no turn.
+      groups[{}].try_emplace({index});  // Its reward counts in the group's mean, even with no turn.
     }
     for (Turn& turn : lane.turns) {
-      const auto claim =
-          turn.node == node_.path() ? credit_.claim(turn, index, lane) : std::nullopt;
-      if (!claim) {
+      const auto key =
+          turn.node == node_.path() ? credit_.episode_of(turn, index, lane) : std::nullopt;
+      if (!key) {
         continue;
       }
-      auto& [episode, own, has_failed] = payees[claim->group][claim->payee];
+      auto& [episode, own, has_failed] = groups[key->group][key->episode];
       has_failed = has_failed || !turn.result.ok();
       own = credit_.pays_whole_lanes() ? nullptr : &turn;
       if (episode.rollouts.empty() && !turn.rollouts.empty()) {
@@ -241,21 +241,21 @@ std::map<Place, std::map<Place, Learner::Payee>> Learner::payees_of(const Tries&
       }
     }
   }
-  return payees;
+  return groups;
 }
 
 std::vector<Group> Learner::groups_of(
-    const Tries& tries, const std::vector<double>& if_bad_reply) const {
+    const ItemLanes& sampled, const std::vector<double>& if_bad_reply) const {
   std::vector<Group> groups;
-  for (auto& [key, members] : payees_of(tries)) {
-    Group& group = groups.emplace_back(tries.id, tries.position);
-    for (auto& [place, payee] : members) {
-      const LaneResult& lane = tries.lanes[place.front()];
-      Episode& episode = payee.episode;
+  for (auto& [key, members] : episodes_by_group(sampled)) {
+    Group& group = groups.emplace_back(sampled.id, sampled.position);
+    for (auto& [place, unscored] : members) {
+      const LaneResult& lane = sampled.lanes[place.front()];
+      Episode& episode = unscored.episode;
       episode.lane = place.front();
       const bool is_alone = suffix_.empty() && credit_.pays_whole_lanes();
-      episode.bad_reply = is_alone || payee.has_failed ? lane.bad_reply : nullptr;
-      score(episode, payee.turn, lane, if_bad_reply);
+      episode.bad_reply = is_alone || unscored.has_failed ? lane.bad_reply : nullptr;
+      score(episode, unscored.turn, lane, if_bad_reply);
       if (names_.empty() && episode.rollouts.empty()) {
         episode.fault = lane.fault;
       }

@@ -15,10 +15,11 @@ struct NamedReward {
   std::string name;
   Reference port;
   Value lowest;  ///< Null when it is not known.
+  Type type = Type("number");
 };
 
 /// One item's lanes.
-struct Tries {
+struct ItemLanes {
   std::string id;
   int64_t position;             ///< In the stage's order of items.
   std::span<LaneResult> lanes;  ///< Their readings are those of the stage's rewards.
@@ -29,7 +30,7 @@ class Learner {
   /// `rewards` are the stage's, among which are the node's own.
   Learner(
       const TrainedNode& node,
-      const Trainees& trainees,
+      const TrainedParts& trained_parts,
       const std::vector<NamedReward>& rewards,
       const Graph& graph,
       const DependenceWalk& dependence,
@@ -55,7 +56,8 @@ class Learner {
       std::vector<Reading>& scores) const;
 
   /// Takes its rollouts out of the lanes, and scores them.
-  std::vector<Group> groups_of(const Tries& tries, const std::vector<double>& if_bad_reply) const;
+  std::vector<Group> groups_of(
+      const ItemLanes& sampled, const std::vector<double>& if_bad_reply) const;
 
   /// Notes what its rollouts were like.
   void report(TrainingStep& step, const std::vector<Group>& groups);
@@ -81,19 +83,20 @@ class Learner {
     size_t reward;  ///< The one that it is added to.
   };
 
-  struct Payee {
+  struct UnscoredEpisode {
     Episode episode;
     const Turn* turn = nullptr;  ///< One of its turns, unless it is a whole lane.
     bool has_failed = false;
   };
 
   /// By group, with the rollouts taken out of the lanes.
-  std::map<Place, std::map<Place, Payee>> payees_of(const Tries& tries) const;
+  std::map<Place, std::map<Place, UnscoredEpisode>> episodes_by_group(
+      const ItemLanes& sampled) const;
 
   Overlong parse_overlong(const Setting& table) const;
   void check_objective() const;
   bool was_skipped(const LaneResult& lane) const;
-  void check_rewards(const Trainees& trainees, const DependenceWalk& dependence) const;
+  void check_rewards(const TrainedParts& trained_parts, const DependenceWalk& dependence) const;
   void score(
       Episode& episode,
       const Turn* turn,

@@ -7,7 +7,7 @@
 namespace redraft {
 
 /// This rank's share of one batch.
-struct Flight {
+struct RolloutBatch {
   int64_t step = 0;
   std::vector<Item> items;
   std::vector<int64_t> positions;  ///< Of the items, in the stage's order.
@@ -17,12 +17,12 @@ struct Flight {
   std::vector<LaneResult> lanes;    ///< Once it has ended.
 };
 
-/// For the engine's own thread, which does the flights' work on its device only while it waits
-/// here. A flight that fails halts the session.
+/// For the engine's own thread, which does the batches' work on its device only while it waits
+/// here. A batch that fails halts the session.
 class Lookahead {
  public:
-  /// It lets go of `hold` once the flight's policies have drawn all that they will.
-  using Fly = std::function<Task<>(Flight&, Hold hold)>;
+  /// It lets go of `hold` once the batch's policies have drawn all that they will.
+  using RunBatch = std::function<Task<>(RolloutBatch&, Hold hold)>;
 
   explicit Lookahead(Session& session) : session_(session) {}
   Lookahead(const Lookahead&) = delete;
@@ -31,13 +31,13 @@ class Lookahead {
   /// Halts the session if any is still under way.
   ~Lookahead();
 
-  /// Those that have not been landed.
-  int64_t size() const { return std::ssize(flights_); }
+  /// Those that have not been taken.
+  int64_t size() const { return std::ssize(batches_); }
 
-  void launch(std::unique_ptr<Flight> flight, Fly fly);
+  void launch(std::unique_ptr<RolloutBatch> batch, RunBatch run);
 
   /// Waits for the oldest.
-  std::unique_ptr<Flight> land();
+  std::unique_ptr<RolloutBatch> take_oldest();
 
   /// Afterwards the weights may change.
   void wait_until_drawn();
@@ -48,24 +48,24 @@ class Lookahead {
   /// whole, so that no episode has two versions of the weights.
   List pending(int64_t first_step);
 
-  /// What a resumed stage's first flights take in place of drawing.
+  /// What a resumed stage's first batches take in place of drawing.
   std::shared_ptr<const Drawn> restored;
 
  private:
   /// Changed on the engine's coordinator.
-  struct Course {
-    std::unique_ptr<Flight> flight;
+  struct Entry {
+    std::unique_ptr<RolloutBatch> batch;
     bool is_drawn = false;
     bool has_ended = false;
   };
 
-  Task<> follow(std::shared_ptr<Course> course, Fly fly);
-  bool are_all(bool Course::* state) const;
+  Task<> follow(std::shared_ptr<Entry> entry, RunBatch run);
+  bool are_all(bool Entry::* state) const;
 
   Session& session_;
   Condition changed_;
-  std::deque<std::shared_ptr<Course>> flights_;
-  std::pair<int64_t, std::shared_ptr<RolloutLog>> landed_;  ///< That step may yet fail.
+  std::deque<std::shared_ptr<Entry>> batches_;
+  std::pair<int64_t, std::shared_ptr<RolloutLog>> taken_;  ///< That step may yet fail.
 };
 
 }  // namespace redraft

@@ -85,10 +85,11 @@ std::map<int64_t, std::string> find_overlap(const TrainingStage& stage, uint64_t
   const Validation& validation = *stage.validation();
   FieldPaths held_out_fields;
   FieldPaths fields;
-  for (size_t i = 0; i < stage.trainees().nodes.size(); ++i) {
+  for (size_t i = 0; i < stage.trained_parts().nodes.size(); ++i) {
     if (const std::string& path = validation.trained_nodes()[i]; !path.empty()) {
       held_out_fields.merge(fields_seen_by(validation.stage().graph(), split_path(path)));
-      fields.merge(fields_seen_by(stage.graph(), split_path(stage.trainees().nodes[i].path())));
+      fields.merge(
+          fields_seen_by(stage.graph(), split_path(stage.trained_parts().nodes[i].path())));
     }
   }
   std::unordered_multimap<std::string, std::pair<int64_t, std::string>> held_out;

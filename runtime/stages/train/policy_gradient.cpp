@@ -108,12 +108,15 @@ LossTerms Minibatch::accumulate(Policy& policy, double scale) {
     if (!objective_.is_whole(steps.count, sampled.size())) {
       return;
     }
-    const std::vector<double> deviations = by_step(episode->rollouts[index], "deviations");
-    const std::vector<double> spans = by_step(episode->rollouts[index], "spans");
-    if (objective_.kind == ClippedObjective::Kind::guard &&
-        (deviations.size() != steps.count || spans.size() != steps.count)) {
-      now.logps[position].clear();
-      return;
+    std::vector<double> deviations;
+    std::vector<double> spans;
+    if (objective_.kind == ClippedObjective::Kind::guard) {
+      deviations = by_step(episode->rollouts[index], "deviations");
+      spans = by_step(episode->rollouts[index], "spans");
+      if (deviations.size() != steps.count || spans.size() != steps.count) {
+        now.logps[position].clear();
+        return;
+      }
     }
     EarlierLogp earlier{.sampled = sampled, .deviations = deviations, .spans = spans};
     if (objective_.needs_own_logp()) {

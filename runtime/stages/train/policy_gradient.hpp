@@ -45,7 +45,7 @@ class Minibatch {
   double divisor() const { return divisor_; }
 
   /// False when its gradient would be zero.
-  bool teaches() const { return rollouts_.requests.size() + rollouts_.elsewhere > 0; }
+  bool has_gradient() const { return rollouts_.requests.size() + rollouts_.elsewhere > 0; }
 
   /// Notes the present log-probabilities as those before the update, if the objective needs them.
   /// Without this call, those of the first `accumulate` are.

@@ -24,7 +24,7 @@ Value to_value(const Group& group) {
         List{
             episode.lane,
             List(episode.lengths.begin(), episode.lengths.end()),
-            episode.surprise,
+            episode.nll,
             List(episode.rewards.begin(), episode.rewards.end()),
             episode.penalty,
             to_value(episode.fault),
@@ -40,7 +40,7 @@ Group group_from(const List& parts) {
     const List& fields = value.list();
     Episode& episode = group.episodes.emplace_back(fields[0].integer());
     std::ranges::transform(fields[1].list(), std::back_inserter(episode.lengths), &Value::integer);
-    episode.surprise = fields[2].number();
+    episode.nll = fields[2].number();
     std::ranges::transform(fields[3].list(), std::back_inserter(episode.rewards), &Value::number);
     episode.penalty = fields[4].number();
     episode.fault = failure_from(fields[5]);

@@ -127,9 +127,8 @@ void RewardWatch::check(int64_t step, bool is_last, const Database& database) {
         fmt::format(
             "the stage '{}' has no score for {} of its last {} rollouts, though others of the same "
             "items have one. If those are the bad ones, nothing pushes against them, and the "
-            "reward "
-            "looks too high. The last failed at '{}' with: {}. Mend that, or raise the stage's "
-            "'max_failed' above {}",
+            "reward looks too high. The last failed at '{}' with: {}. Mend that, or raise the "
+            "stage's 'max_failed' above {}",
             stage_ + node_,
             failed,
             all,

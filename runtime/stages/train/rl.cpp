@@ -5,7 +5,7 @@
 
 #include "graph/scale.hpp"
 #include "stages/train/kept_groups.hpp"
-#include "stages/train/lesson.hpp"
+#include "stages/train/node_updates.hpp"
 #include "stages/train/pooling.hpp"
 
 namespace redraft {
@@ -73,18 +73,25 @@ RlStage::RlStage(const Setting& table, const StageScope& scope)
     }
   }
   read_rewards();
-  RlStage::check(GraphTypes(graph(), {.open = true}));
-  refuse_shared_weights();
+  const GraphTypes types(graph(), {.open = true});
   const DependenceWalk dependence(graph());
-  for (const TrainedNode& node : trainees().nodes) {
-    learners_.emplace_back(node, trainees(), rewards_, graph(), dependence, scope);
+  // A reward may be a list that `samples` or `each` gave, with a score for each of them.
+  for (NamedReward& reward : rewards_) {
+    for (size_t levels = dependence.of(reward.port).axes.size(); levels > 0; --levels) {
+      reward.type = reward.type.list_of();
+    }
+  }
+  RlStage::check(types);
+  refuse_shared_weights();
+  for (const TrainedNode& node : trained_parts().nodes) {
+    learners_.emplace_back(node, trained_parts(), rewards_, graph(), dependence, scope);
   }
   check_learners();
 }
 
 void RlStage::read_rewards() {
   const GraphScales scales(graph());
-  for (const TrainedNode& node : trainees().nodes) {
+  for (const TrainedNode& node : trained_parts().nodes) {
     const Setting own = node.table.table_or_empty("rewards");
     for (const Setting& given : own.entries()) {
       const Reference port = reference(given);
@@ -134,7 +141,7 @@ void RlStage::refuse_shared_weights() const {
   const std::vector<const ModelSpec*> trained = trained_models();
   for_each_model_node(graph(), [&](const Node& node, const std::string& path) {
     const ModelSpec& weights = node.model->weights();
-    if (std::ranges::count(trainees().nodes, path, &TrainedNode::path) == 0 &&
+    if (std::ranges::count(trained_parts().nodes, path, &TrainedNode::path) == 0 &&
         std::ranges::count(trained, &weights) > 0 && !node.model->base_weights) {
       throw UsageError(
           node.where,
@@ -148,15 +155,9 @@ void RlStage::refuse_shared_weights() const {
   });
 }
 
-/// A reward may be a list that `samples` or `each` gave, with a score for each of them.
 void RlStage::check(const GraphTypes& types) const {
-  const DependenceWalk dependence(graph());
   for (const NamedReward& reward : rewards_) {
-    Type wanted("number");
-    for (size_t levels = dependence.of(reward.port).axes.size(); levels > 0; --levels) {
-      wanted = wanted.list_of();
-    }
-    types.expect(reward.port, wanted, "the reward '" + reward.name + "'");
+    types.expect(reward.port, reward.type, "the reward '" + reward.name + "'");
   }
 }
 
@@ -206,7 +207,7 @@ bool RlStage::needs_reference(size_t weights) const {
 
 std::map<std::string, Testing> RlStage::testing() const {
   std::map<std::string, Testing> nodes;
-  for (const TrainedNode& node : trainees().nodes) {
+  for (const TrainedNode& node : trained_parts().nodes) {
     nodes[node.path()] = {node.table.find("sampling"), true};
   }
   return nodes;
@@ -257,37 +258,37 @@ void RlStage::review(const TrainingStep& step) {
 
 /// The nodes that share the weights add their gradients, each over its own divisor.
 void RlStage::learn(TrainingStep& step, size_t weights, Experience& experience) const {
-  std::vector<Lesson> lessons;
+  std::vector<NodeUpdates> nodes;
   for (size_t node = 0; node < learners_.size(); ++node) {
     if (learners_[node].node().weights == weights) {
-      lessons.emplace_back(
+      nodes.emplace_back(
           learners_[node], step.policies[weights], experience.groups[node], updates_);
     }
   }
-  const auto teaches = [&](int64_t turn) {
+  const auto has_gradient = [&](int64_t turn) {
     return std::ranges::any_of(
-        lessons, [&](const Lesson& one) { return one.teaches(turn % updates_); });
+        nodes, [&](const NodeUpdates& one) { return one.has_gradient(turn % updates_); });
   };
   int64_t last = passes_ * updates_ - 1;
-  while (last > 0 && !teaches(last)) {
+  while (last > 0 && !has_gradient(last)) {
     --last;
   }
   for (int64_t turn = 0; turn < passes_ * updates_; ++turn) {
     const int64_t part = turn % updates_;
     double divisor = 0;
     double lag = 0;
-    for (Lesson& lesson : lessons) {
-      divisor = divisor > 0 ? divisor : lesson.divisor(part);
-      lag = std::max(lag, lesson.objective().lag(step.index, turn == last));
-      lesson.teach(part, divisor);
+    for (NodeUpdates& own : nodes) {
+      divisor = divisor > 0 ? divisor : own.divisor(part);
+      lag = std::max(lag, own.objective().lag(step.index, turn == last));
+      own.accumulate(part, divisor);
     }
-    if (teaches(turn)) {
+    if (has_gradient(turn)) {
       const double norm = update(step, weights, divisor, lag);
-      std::ranges::for_each(lessons, [&](Lesson& lesson) { lesson.note_update(norm); });
+      std::ranges::for_each(nodes, [&](NodeUpdates& own) { own.note_update(norm); });
     }
   }
-  for (const Lesson& lesson : lessons) {
-    lesson.report(step);
+  for (const NodeUpdates& own : nodes) {
+    own.report(step);
   }
 }
 
@@ -329,7 +330,7 @@ void RlStage::take_step(TrainingStep& step) {
     step.kept_groups =
         keep_groups(experience.groups.front(), step, learners_.front().reward_names());
   }
-  for (size_t weights = 0; weights < trainees().weights.size(); ++weights) {
+  for (size_t weights = 0; weights < trained_parts().weights.size(); ++weights) {
     learn(step, weights, experience);
   }
 }

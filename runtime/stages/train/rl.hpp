@@ -43,14 +43,14 @@ class RlStage final : public TrainingStage {
   // These are in rl_sampling.cpp.
   int64_t window_size(int64_t items, int ranks) const;
   Adapters publish(const TrainingStep& step);
-  void prepare(Flight& flight, const Adapters& adapters, const Session& session) const;
+  void prepare(RolloutBatch& rollouts, const Adapters& adapters, const Session& session) const;
   void launch(TrainingStep& step, int64_t index, const Adapters& adapters) const;
-  Task<> run_windows(Flight& flight, size_t size, Hold hold) const;
+  Task<> run_windows(RolloutBatch& rollouts, size_t size, Hold hold) const;
   void sample(TrainingStep& step, const Adapters& adapters, Experience& experience) const;
-  void score(TrainingStep& step, Flight& flight, Experience& experience) const;
+  void score(TrainingStep& step, RolloutBatch& rollouts, Experience& experience) const;
   void count_rewards(
       TrainingStep& step,
-      const Tries& tries,
+      const ItemLanes& sampled,
       const std::vector<double>& if_bad_reply,
       Experience& experience) const;
   void learn(TrainingStep& step, size_t weights, Experience& experience) const;

@@ -25,7 +25,7 @@ int64_t RlStage::window_size(int64_t items, int ranks) const {
 }
 
 RlStage::Adapters RlStage::publish(const TrainingStep& step) {
-  const Workplace& place = step.context;
+  const RankContext& context = step.context;
   Adapters adapters(learners_.size());
   if (step.index + step.ahead.size() >= steps()) {
     return adapters;
@@ -34,18 +34,19 @@ RlStage::Adapters RlStage::publish(const TrainingStep& step) {
   const int64_t keep = (staleness_ + 1) * std::ranges::count_if(learners_, is_served);
   for (size_t i = 0; i < learners_.size(); ++i) {
     if (std::optional<Sampler>& sampler = learners_[i].sampler) {
-      Instance& policy = place.session.model(learners_[i].node().model()).weights();
-      const std::filesystem::path run = place.folder != nullptr ? place.folder->path() : "";
-      adapters[i] = sampler->publish(policy, place.team, run, step.index, keep);
+      Instance& policy = context.session.model(learners_[i].node().model()).weights();
+      const std::filesystem::path run = context.folder != nullptr ? context.folder->path() : "";
+      adapters[i] = sampler->publish(policy, context.team, run, step.index, keep);
     }
   }
   return adapters;
 }
 
 /// Gives it a scheduler that draws as the stage does, and keeps what the learners need.
-void RlStage::prepare(Flight& flight, const Adapters& adapters, const Session& session) const {
-  Scheduler& scheduler = flight.scheduler.emplace(scheduler_for(session));
-  const bool may_be_kept = keeps_groups(flight.step, steps());
+void RlStage::prepare(
+    RolloutBatch& rollouts, const Adapters& adapters, const Session& session) const {
+  Scheduler& scheduler = rollouts.scheduler.emplace(scheduler_for(session));
+  const bool may_be_kept = keeps_groups(rollouts.step, steps());
   scheduler.keep = [this, may_be_kept](const Lane& lane, const Result& result) {
     const bool is_kept = may_be_kept && lane.root % group_ < most_kept_episodes;
     return is_kept ? without_tensors(result.output) : reply_ports(result.output);
@@ -62,7 +63,7 @@ void RlStage::prepare(Flight& flight, const Adapters& adapters, const Session& s
     }
     Testing& testing = scheduler.tested.at(learner.node().path());
     testing.is_served = learner.sampler.has_value();
-    testing.draw = [by_server, log = flight.log](
+    testing.draw = [by_server, log = rollouts.log](
                        const std::vector<Request>& requests, const Draw& by_policy) {
       const Draw& source = by_server ? by_server : by_policy;
       return log ? log->draw(requests, source) : source(requests);
@@ -71,39 +72,39 @@ void RlStage::prepare(Flight& flight, const Adapters& adapters, const Session& s
 }
 
 void RlStage::launch(TrainingStep& step, int64_t index, const Adapters& adapters) const {
-  const Workplace& place = step.context;
-  auto flight = std::make_unique<Flight>(index);
+  const RankContext& context = step.context;
+  auto rollouts = std::make_unique<RolloutBatch>(index);
   const int64_t first = step.order.drawn();
-  const std::vector<int64_t> places = place.team.share_of(batch());
-  flight->items = draw(step.order, places);
+  const std::vector<int64_t> places = context.team.share_of(batch());
+  rollouts->items = draw(step.order, places);
   for (const int64_t in_batch : places) {
-    flight->positions.push_back(first + in_batch);
-    flight->seeds.push_back(Seed{seed(place.session)}.derive(index).derive(first + in_batch));
+    rollouts->positions.push_back(first + in_batch);
+    rollouts->seeds.push_back(Seed{seed(context.session)}.derive(index).derive(first + in_batch));
   }
-  flight->log = staleness_ > 0 ? std::make_shared<RolloutLog>(step.ahead.restored) : nullptr;
-  prepare(*flight, adapters, place.session);
+  rollouts->log = staleness_ > 0 ? std::make_shared<RolloutLog>(step.ahead.restored) : nullptr;
+  prepare(*rollouts, adapters, context.session);
 
   // The windows go at their own pace, or in lockstep where that would have models swapped.
-  size_t size = window_size(std::ssize(places), place.team.size() > 1 ? 1 : place.ranks);
-  if (size < places.size() && place.is_short_of_memory()) {
-    flight->scheduler->roots_in_window = std::exchange(size, places.size()) * group_;
+  size_t size = window_size(std::ssize(places), context.team.size() > 1 ? 1 : context.ranks);
+  if (size < places.size() && context.is_short_of_memory()) {
+    rollouts->scheduler->roots_in_window = std::exchange(size, places.size()) * group_;
   }
-  step.ahead.launch(std::move(flight), [this, size](Flight& launched, Hold hold) {
+  step.ahead.launch(std::move(rollouts), [this, size](RolloutBatch& launched, Hold hold) {
     return run_windows(launched, size, std::move(hold));
   });
 }
 
-Task<> RlStage::run_windows(Flight& flight, size_t size, Hold hold) const {
+Task<> RlStage::run_windows(RolloutBatch& rollouts, size_t size, Hold hold) const {
   std::vector<Reference> ports;
   std::ranges::transform(rewards_, std::back_inserter(ports), &NamedReward::port);
-  const std::span<const Item> items = flight.items;
-  flight.lanes.resize(items.size() * group_);
+  const std::span<const Item> items = rollouts.items;
+  rollouts.lanes.resize(items.size() * group_);
   const auto run_window = [&](size_t first, size_t count, Hold own) -> Task<> {
-    const auto seeds = std::span(flight.seeds).subspan(first, count);
+    const auto seeds = std::span(rollouts.seeds).subspan(first, count);
     auto running = run_items(
-        *flight.scheduler, items.subspan(first, count), seeds, group_, ports, std::move(own));
+        *rollouts.scheduler, items.subspan(first, count), seeds, group_, ports, std::move(own));
     std::vector<LaneResult> lanes = co_await std::move(running);
-    std::ranges::move(lanes, &flight.lanes[first * group_]);
+    std::ranges::move(lanes, &rollouts.lanes[first * group_]);
   };
   std::vector<Task<>> windows;
   for (size_t first = 0; first < items.size(); first += size) {
@@ -120,8 +121,8 @@ void RlStage::sample(TrainingStep& step, const Adapters& adapters, Experience& e
     launch(step, index, adapters);
   }
   step.ahead.restored = nullptr;
-  const std::unique_ptr<Flight> flight = step.ahead.land();
-  score(step, *flight, experience);
+  const std::unique_ptr<RolloutBatch> rollouts = step.ahead.take_oldest();
+  score(step, *rollouts, experience);
 
   // A server has each version of the weights that is in use, and so need not be waited for.
   const auto is_read = [](const auto& adapter) { return !adapter || adapter->is_probed; };
@@ -132,17 +133,17 @@ void RlStage::sample(TrainingStep& step, const Adapters& adapters, Experience& e
 
 void RlStage::count_rewards(
     TrainingStep& step,
-    const Tries& tries,
+    const ItemLanes& sampled,
     const std::vector<double>& if_bad_reply,
     Experience& experience) const {
   for (int64_t index = 0; index < group_; ++index) {
     std::vector<Reading> scores(rewards_.size());
     FailurePtr fault;
     for (const Learner& learner : learners_) {
-      fault = blame(fault, learner.read_scores(tries.lanes[index], if_bad_reply, scores));
+      fault = blame(fault, learner.read_scores(sampled.lanes[index], if_bad_reply, scores));
     }
     if (fault) {
-      step.note_failure(tries.position * group_ + index, tries.id, *fault);
+      step.note_failure(sampled.position * group_ + index, sampled.id, *fault);
     }
     for (size_t i = 0; i < rewards_.size(); ++i) {
       MetricRow& total = experience.totals[i];
@@ -155,7 +156,7 @@ void RlStage::count_rewards(
   }
 }
 
-void RlStage::score(TrainingStep& step, Flight& flight, Experience& experience) const {
+void RlStage::score(TrainingStep& step, RolloutBatch& rollouts, Experience& experience) const {
   const ranks::Team& team = step.context.team;
   std::vector<double> if_bad_reply;
   if_bad_reply.reserve(rewards_.size());
@@ -163,20 +164,20 @@ void RlStage::score(TrainingStep& step, Flight& flight, Experience& experience) 
     if_bad_reply.push_back(score_of_bad_reply(reward.lowest, {}));
   }
   for (const Learner& learner : learners_) {
-    learner.lower_to_worst(flight.lanes, if_bad_reply);
+    learner.lower_to_worst(rollouts.lanes, if_bad_reply);
   }
   if_bad_reply = team.all_reduce(if_bad_reply, std::ranges::min);
 
   std::vector<std::vector<Group>> groups(learners_.size());
-  for (size_t i = 0; i < flight.items.size(); ++i) {
-    const Item& item = flight.items[i];
-    const Tries tries{
-        item.id, flight.positions[i], std::span(flight.lanes).subspan(i * group_, group_)};
-    count_rewards(step, tries, if_bad_reply, experience);
+  for (size_t i = 0; i < rollouts.items.size(); ++i) {
+    const Item& item = rollouts.items[i];
+    const ItemLanes sampled{
+        item.id, rollouts.positions[i], std::span(rollouts.lanes).subspan(i * group_, group_)};
+    count_rewards(step, sampled, if_bad_reply, experience);
     for (size_t learner = 0; learner < learners_.size(); ++learner) {
-      for (Group& group : learners_[learner].groups_of(tries, if_bad_reply)) {
+      for (Group& group : learners_[learner].groups_of(sampled, if_bad_reply)) {
         if (learner == 0 && keeps_groups(step.index, steps())) {
-          attach_calls(group, item.fields, tries.lanes);
+          attach_calls(group, item.fields, sampled.lanes);
         }
         groups[learner].push_back(std::move(group));
       }

@@ -32,7 +32,7 @@ std::vector<std::string> keys_of(const std::vector<Request>& requests) {
 
 Task<std::vector<Result>> RolloutLog::draw(const std::vector<Request>& requests, Draw source) {
   std::vector<Result> results(requests.size());
-  const std::vector<std::string> keys = earlier_ ? keys_of(requests) : std::vector<std::string>();
+  const std::vector<std::string> keys = keys_of(requests);
   Subset<Request> missing;
   for (size_t i = 0; i < requests.size(); ++i) {
     if (earlier_ && earlier_->contains(keys[i])) {
@@ -43,21 +43,21 @@ Task<std::vector<Result>> RolloutLog::draw(const std::vector<Request>& requests,
   }
   if (!missing.empty()) {
     std::vector<Result> fresh = co_await source(missing.work);
-    missing.scatter(std::move(fresh), [&](size_t i, Result one) { results[i] = std::move(one); });
+    missing.scatter(std::move(fresh), store_in(results));
   }
   const std::scoped_lock lock(mutex_);
-  calls_.emplace_back(requests, results);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    drawn_.emplace_back(keys[i], results[i]);
+  }
   co_return results;
 }
 
 List RolloutLog::entries() const {
   const std::scoped_lock lock(mutex_);
   List entries;
-  for (const auto& [requests, results] : calls_) {
-    const std::vector<std::string> keys = keys_of(requests);
-    for (size_t i = 0; i < keys.size(); ++i) {
-      entries.emplace_back(Record{{"key", keys[i]}, {"result", ranks::to_record(results[i])}});
-    }
+  entries.reserve(drawn_.size());
+  for (const auto& [key, result] : drawn_) {
+    entries.emplace_back(Record{{"key", key}, {"result", ranks::to_record(result)}});
   }
   return entries;
 }

@@ -23,7 +23,7 @@ class RolloutLog {
  private:
   std::shared_ptr<const Drawn> earlier_;
   mutable std::mutex mutex_;
-  std::vector<std::pair<std::vector<Request>, std::vector<Result>>> calls_;
+  std::vector<std::pair<std::string, Result>> drawn_;
 };
 
 /// With no entries it writes nothing.

@@ -13,7 +13,7 @@ int64_t Episode::steps() const {
 void Episode::add(Rollout rollout) {
   const std::vector<double> logp = sampled_logp(rollout);
   lengths.push_back(std::ssize(logp));
-  surprise -= std::accumulate(logp.begin(), logp.end(), 0.0);
+  nll -= std::accumulate(logp.begin(), logp.end(), 0.0);
   rollouts.push_back(std::move(rollout));
 }
 

@@ -18,7 +18,7 @@ struct Episode {
   int64_t lane = 0;               ///< Among those of its item.
   std::vector<Rollout> rollouts;  ///< None when they are on another rank.
   std::vector<int64_t> lengths;   ///< Of each rollout, in steps.
-  double surprise = 0;            ///< Minus the sum of their steps' log-probabilities.
+  double nll = 0;                 ///< Minus the sum of their steps' log-probabilities.
   Logps teacher_logps;
   std::vector<double> rewards;  ///< One for each of the node's; empty when it is not scored.
   double penalty = 0;           ///< For its length; already a part of one of the rewards.

@@ -5,7 +5,7 @@
 #include "graph/scheduler.hpp"
 #include "host/policy.hpp"
 #include "host/ranks/team.hpp"
-#include "stages/train/trainee.hpp"
+#include "stages/train/trained_nodes.hpp"
 
 namespace redraft {
 

@@ -11,7 +11,7 @@ namespace redraft {
 
 SftStage::SftStage(const Setting& table, const StageScope& scope)
     : TrainingStage(table, scope, {"target"}), reduction_(Reduction::parse(table)) {
-  if (trainees().nodes.size() > 1) {
+  if (trained_parts().nodes.size() > 1) {
     table.at("train").fail("SFT trains one node on its own targets; give each node a stage");
   }
   if (!trained().takes_only_item_fields()) {

@@ -18,7 +18,7 @@ class SftStage final : public TrainingStage {
   std::vector<Input> targets() const override { return targets_; }
   void take_step(TrainingStep& step) override;
 
-  const TrainedNode& trained() const { return trainees().nodes.front(); }
+  const TrainedNode& trained() const { return trained_parts().nodes.front(); }
 
   Reduction reduction_;
   std::vector<Input> targets_;

@@ -10,7 +10,8 @@
 
 namespace redraft {
 
-Teacher::Teacher(const TrainedNode& student, const ModelSpecs& models, const Trainees& trainees) {
+Teacher::Teacher(
+    const TrainedNode& student, const ModelSpecs& models, const TrainedParts& trained_parts) {
   const Setting table = student.table.at("teacher").spelled_out("model");
   table.allow_only("'teacher'", {"model", "weight"});
   const Setting& name = table.at("model");
@@ -27,7 +28,7 @@ Teacher::Teacher(const TrainedNode& student, const ModelSpecs& models, const Tra
             model_->choice.use(),
             model_->backend != nullptr ? "; name its backend" : ""));
   }
-  if (std::ranges::count(trainees.weights, model_, &TrainedWeights::model) > 0) {
+  if (std::ranges::count(trained_parts.weights, model_, &TrainedWeights::model) > 0) {
     name.fail(fmt::format("this stage trains '{}', so it cannot be the teacher", model_->name));
   }
 }

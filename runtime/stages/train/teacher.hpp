@@ -4,14 +4,14 @@
 #include "host/policy.hpp"
 #include "host/ranks/team.hpp"
 #include "stages/train/rollouts.hpp"
-#include "stages/train/trainee.hpp"
+#include "stages/train/trained_nodes.hpp"
 
 namespace redraft {
 
 class Teacher {
  public:
   /// From the student's `teacher`.
-  Teacher(const TrainedNode& student, const ModelSpecs& models, const Trainees& trainees);
+  Teacher(const TrainedNode& student, const ModelSpecs& models, const TrainedParts& trained_parts);
 
   const ModelSpec& model() const { return *model_; }
   double weight() const { return weight_; }

@@ -1,20 +1,18 @@
 #include "stages/train/trainer.hpp"
 
-#include <fmt/format.h>
-
 #include <boost/scope/defer.hpp>
 
 #include "stages/reads.hpp"
 
 namespace redraft {
 
-Trainer::Trainer(TrainingStage& stage, Workplace place, int64_t drawn)
+Trainer::Trainer(TrainingStage& stage, RankContext context, int64_t drawn)
     : stage_(stage),
-      place_(std::move(place)),
-      order_(stage.data_order(place_.session.seed, drawn)),
-      ahead_(place_.session) {
+      context_(std::move(context)),
+      order_(stage.data_order(context_.session.seed, drawn)),
+      ahead_(context_.session) {
   for (const ModelSpec* model : stage.trained_models()) {
-    policies_.push_back(timed_policy(place_.session, *model, "(training)"));
+    policies_.push_back(timed_policy(context_.session, *model, "(training)"));
   }
 }
 
@@ -22,7 +20,7 @@ Trainer::Trainer(TrainingStage& stage, const StageContext& context, const StageR
     : Trainer(
           stage,
           {context.session,
-           context.enlist ? context.enlist() : ranks::Team(),
+           context.form_team ? context.form_team() : ranks::Team(),
            context.is_short_of_memory,
            &context.folder,
            context.ranks},
@@ -30,17 +28,17 @@ Trainer::Trainer(TrainingStage& stage, const StageContext& context, const StageR
   const Value checkpoint = state.step > 0
                                ? Value(RunFolder::checkpoint(context.folder.path(), state).string())
                                : Value();
-  command(
+  broadcast(
       "open", {{"stage", stage.name()}, {"drawn", state.drawn}, {"checkpoint", checkpoint}}, [&] {
         open(checkpoint);
         return Record();
       });
 }
 
-Trainer::Trainer(TrainingStage& stage, Workplace place, const Record& order)
-    : Trainer(stage, std::move(place), order["drawn"].integer()) {
-  times_told_ = place_.session.times.to_record();
-  usage_told_ = place_.session.usage.totals();
+Trainer::Trainer(TrainingStage& stage, RankContext context, const Record& request)
+    : Trainer(stage, std::move(context), request["drawn"].integer()) {
+  reported_times_ = context_.session.times.to_record();
+  reported_usage_ = context_.session.usage.totals();
   for (const auto& [dataset, weight] : stage.sources()) {
     dataset->on_fetch([this, dataset](const Item& item) {
       if (!item.stamp.empty()) {
@@ -49,12 +47,12 @@ Trainer::Trainer(TrainingStage& stage, Workplace place, const Record& order)
       }
     });
   }
-  open(order["checkpoint"]);
+  open(request["checkpoint"]);
 }
 
 void Trainer::open(const Value& checkpoint) {
   ahead_.restored = checkpoint.is_null() ? nullptr : load_pending(checkpoint.text());
-  if (ranks::Job* job = place_.team.job) {
+  if (ranks::Job* job = context_.team.job) {
     job->divides_items = true;
     for (const ModelSpec* model : stage_.trained_models()) {
       // Now, while the GPU has room for NCCL's buffers, and no work can be lost.
@@ -64,66 +62,67 @@ void Trainer::open(const Value& checkpoint) {
       }
     }
     if (std::ranges::any_of(stage_.models(), [](auto* model) { return stays_on_rank_0(*model); })) {
-      forwarding_.emplace(*job, place_.session);
+      forwarding_.emplace(*job, context_.session);
     }
   }
 }
 
 Trainer::~Trainer() {
-  if (place_.team.job == nullptr) {
+  if (context_.team.job == nullptr) {
     return;
   }
-  if (place_.team.rank() > 0) {
+  if (context_.team.rank() > 0) {
     std::ranges::for_each(stage_.sources(), [](auto& source) { source.dataset->on_fetch({}); });
     return;
   }
   if (std::uncaught_exceptions() > 0) {  // So that the others' calls of a service end soon.
-    place_.session.halt(std::make_exception_ptr(rd::Error(RD_CANCELLED, "the stage has stopped")));
+    context_.session.cancel();
   }
-  ranks::outcome_of([this] {
-    place_.team.job->broadcast({{"type", "training"}, {"what", "close"}}, [] { return Record(); });
-    return Record();
-  });  // Only a job that is broken fails here, and its next request says so.
-  place_.team.job->divides_items = false;
+  try {
+    context_.team.job->broadcast({{"type", "training"}, {"what", "close"}});
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its next request fails too.
+  }
+  context_.team.job->divides_items = false;
 }
 
-std::vector<Record> Trainer::command(
-    const char* what, Record order, const std::function<Record()>& local) {
-  if (place_.team.job == nullptr) {
+std::vector<Record> Trainer::broadcast(
+    const char* what, Record request, const std::function<Record()>& local) {
+  if (context_.team.job == nullptr) {
     return {local()};
   }
-  order.set("type", "training");
-  order.set("what", what);
-  return place_.team.job->broadcast(order, local, /*interruptible=*/order["what"] != "pending");
+  request.set("type", "training");
+  request.set("what", what);
+  return context_.team.job->broadcast(
+      request, local, /*interruptible=*/request["what"] != "pending");
 }
 
-Record Trainer::obey(const Record& order) {
-  if (order["what"] == "step") {
-    TrainingStep step = begin_step(order["step"].integer());
+Record Trainer::answer(const Record& request) {
+  if (request["what"] == "step") {
+    TrainingStep step = begin_step(request["step"].integer());
     stage_.take_step(step);
-    return account();
+    return take_usage();
   }
-  if (order["what"] == "pending") {
-    return {{"entries", ahead_.pending(order["step"].integer())}};
+  if (request["what"] == "pending") {
+    return {{"entries", ahead_.pending(request["step"].integer())}};
   }
   ahead_.wait_until_ended();
   return {};
 }
 
 void Trainer::take(TrainingStep& step) {
-  const std::vector<Record> accounts = command("step", {{"step", step.index}}, [&] {
+  const std::vector<Record> reports = broadcast("step", {{"step", step.index}}, [&] {
     stage_.take_step(step);
     return Record();
   });
-  std::for_each(accounts.begin() + 1, accounts.end(), [this](auto& one) { add_account(one); });
+  std::for_each(reports.begin() + 1, reports.end(), [this](auto& one) { add_usage(one); });
 }
 
-Record Trainer::account() {
-  const Session& session = place_.session;
+Record Trainer::take_usage() {
+  const Session& session = context_.session;
   Record usage;
   const std::map<std::string, Usage> totals = session.usage.totals();
   for (const auto& [model, now] : totals) {
-    const Usage& was = usage_told_[model];
+    const Usage& was = reported_usage_[model];
     usage.set(
         model,
         List{
@@ -132,10 +131,10 @@ Record Trainer::account() {
             now.input_tokens - was.input_tokens,
             now.output_tokens - was.output_tokens});
   }
-  usage_told_ = totals;
+  reported_usage_ = totals;
   List nodes;
-  const Record earlier = std::exchange(times_told_, session.times.to_record());
-  for (const auto& [path, spent] : times_told_) {
+  const Record earlier = std::exchange(reported_times_, session.times.to_record());
+  for (const auto& [path, spent] : reported_times_) {
     const int64_t before = earlier[path].is_null() ? 0 : earlier[path]["items"].integer();
     if (spent["items"].integer() > before) {
       nodes.emplace_back(List{path, spent["model"], spent["items"].integer() - before});
@@ -144,20 +143,20 @@ Record Trainer::account() {
   return {{"reads", std::exchange(reads_, {})}, {"usage", usage}, {"nodes", nodes}};
 }
 
-void Trainer::add_account(const Record& account) {
-  for (const Value& read : account["reads"].list()) {
+void Trainer::add_usage(const Record& report) {
+  for (const Value& read : report["reads"].list()) {
     const List& row = read.list();
-    place_.folder->database().note_read(
+    context_.folder->database().note_read(
         stage_.name(),
         {row[0].text(), row[1].integer(), row[2].integer(), row[3].text(), row[4].text()});
   }
-  for (const auto& [model, counts] : account["usage"].record()) {
+  for (const auto& [model, counts] : report["usage"].record()) {
     const auto count = [&list = counts.list()](size_t i) { return list[i].integer(); };
-    place_.session.usage.add(model, {count(0), count(1), count(2), count(3)}, false);
+    context_.session.usage.add(model, {count(0), count(1), count(2), count(3)}, false);
   }
-  for (const Value& node : account["nodes"].list()) {
+  for (const Value& node : report["nodes"].list()) {
     const List& row = node.list();
-    place_.session.times.add_items(row[0].text(), row[1].text(), row[2].integer());
+    context_.session.times.add_items(row[0].text(), row[1].text(), row[2].integer());
   }
 }
 
@@ -167,18 +166,18 @@ void Trainer::save_pending(const std::filesystem::path& checkpoint, int64_t step
   }
   const auto own = [&]() -> Record { return {{"entries", ahead_.pending(step)}}; };
   List entries;
-  for (const Record& output : command("pending", {{"step", step}}, own)) {
+  for (const Record& output : broadcast("pending", {{"step", step}}, own)) {
     std::ranges::copy(output["entries"].list(), std::back_inserter(entries));
   }
   redraft::save_pending(checkpoint, entries);
 }
 
 void Trainer::pause_for(const std::function<void()>& work) {
-  command("pause", {}, [this] {
+  broadcast("pause", {}, [this] {
     ahead_.wait_until_ended();
     return Record();
   });
-  ranks::Job* job = place_.team.job;
+  ranks::Job* job = context_.team.job;
   const auto divide_items = [job](bool divides) {
     if (job != nullptr) {
       job->divides_items = divides;

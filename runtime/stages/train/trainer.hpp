@@ -12,19 +12,19 @@ class Trainer {
   /// On rank 0, once the policies are as `state` has them. Has the others make theirs.
   Trainer(TrainingStage& stage, const StageContext& context, const StageRow& state);
 
-  /// On another rank, for that order.
-  Trainer(TrainingStage& stage, Workplace place, const Record& order);
+  /// On another rank, for that request.
+  Trainer(TrainingStage& stage, RankContext context, const Record& request);
 
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
   ~Trainer();
 
-  /// For each later order from rank 0, which has the type "training", until "close".
-  Record obey(const Record& order);
+  /// For each later request from rank 0, which has the type "training", until "close".
+  Record answer(const Record& request);
 
   // The rest are for rank 0.
 
-  TrainingStep begin_step(int64_t index) { return {index, place_, policies_, order_, ahead_}; }
+  TrainingStep begin_step(int64_t index) { return {index, context_, policies_, order_, ahead_}; }
   void take(TrainingStep& step);
 
   /// The items of the steps so far.
@@ -37,15 +37,16 @@ class Trainer {
   void pause_for(const std::function<void()>& work);
 
  private:
-  Trainer(TrainingStage& stage, Workplace place, int64_t drawn);
+  Trainer(TrainingStage& stage, RankContext context, int64_t drawn);
 
   void open(const Value& checkpoint);
-  std::vector<Record> command(const char* what, Record order, const std::function<Record()>& local);
-  Record account();
-  void add_account(const Record& account);
+  std::vector<Record> broadcast(
+      const char* what, Record request, const std::function<Record()>& local);
+  Record take_usage();
+  void add_usage(const Record& report);
 
   TrainingStage& stage_;
-  Workplace place_;
+  RankContext context_;
   std::vector<Policy> policies_;
   DataOrder order_;
   std::optional<Forwarding> forwarding_;
@@ -53,8 +54,8 @@ class Trainer {
 
   // On another rank, what rank 0 has not yet been told of.
   List reads_;
-  std::map<std::string, Usage> usage_told_;
-  Record times_told_;
+  std::map<std::string, Usage> reported_usage_;
+  Record reported_times_;
 };
 
 }  // namespace redraft

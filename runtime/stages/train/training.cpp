@@ -4,11 +4,8 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
-#include <redraft/cxx/random.hpp>
 
 #include "base/console.hpp"
-#include "base/subset.hpp"
-#include "stages/train/overlap.hpp"
 #include "stages/train/trainer.hpp"
 
 namespace redraft {
@@ -29,18 +26,6 @@ std::vector<std::string> with_training_keys(
   keys.insert(keys.end(), {"train", "steps", "epochs", "batch", "save_every", "keep", "validate"});
   std::ranges::copy(with_node_keys(node_keys), std::back_inserter(keys));
   return keys;
-}
-
-int64_t steps_in(double epochs, std::span<const Stage::Source> sources, int64_t batch) {
-  double items = 0;
-  for (const Stage::Source& source : sources) {
-    items += static_cast<double>(source.dataset->count());
-  }
-  return std::llround(std::ceil(epochs * items / static_cast<double>(batch)));
-}
-
-ItemRow failed_row(int64_t position, const std::string& id, const Failure& failure) {
-  return {position, id, status_name(failure.status), {{"failure", to_record(failure)}}};
 }
 
 /// What stopped the stage may also keep it from saving, and is the failure to report.
@@ -111,6 +96,10 @@ class Watchdog {
 
 }  // namespace
 
+ItemRow failed_row(int64_t position, const std::string& id, const Failure& failure) {
+  return {position, id, status_name(failure.status), {{"failure", to_record(failure)}}};
+}
+
 void TrainingStep::note_failure(int64_t position, const std::string& id, const Failure& failure) {
   failed_items.emplace_back(failed_row(position, id, failure)).details.set("step", index);
 }
@@ -132,7 +121,7 @@ TrainingStage::TrainingStage(
     std::vector<std::string> keys,
     const std::vector<std::string>& node_keys)
     : Stage(table, scope, with_training_keys(std::move(keys), node_keys)),
-      trainees_(
+      trained_parts_(
           table,
           with_node_keys(node_keys),
           [this](const Setting& path) -> const Node& { return node_at(path); }),
@@ -149,14 +138,15 @@ TrainingStage::TrainingStage(
         "the stage 'steps', and `redraft check` shows the passes over each set");
   }
   if (table.find("validate") != nullptr) {
-    validation_ = std::make_unique<Validation>(*this, trainees_, scope);
+    validation_ = std::make_unique<Validation>(*this, trained_parts_, scope);
     saving_.validate_every = validation_->every();
   }
 }
 
 std::vector<const ModelSpec*> TrainingStage::trained_models() const {
   std::vector<const ModelSpec*> models;
-  std::ranges::transform(trainees_.weights, std::back_inserter(models), &TrainedWeights::model);
+  std::ranges::transform(
+      trained_parts_.weights, std::back_inserter(models), &TrainedWeights::model);
   return models;
 }
 
@@ -173,32 +163,12 @@ std::vector<Stage::Source> sources_with_validation(const Stage& stage) {
   return sources;
 }
 
-std::string TrainingStage::describe_mix() const {
-  if (sources().size() == 1) {
-    return {};
-  }
-  double weights = 0;
-  for (const Source& source : sources()) {
-    weights += source.weight;
-  }
-  std::vector<std::string> parts;
-  for (const auto& [dataset, weight] : sources()) {
-    const double drawn = static_cast<double>(steps_ * batch_) * weight / weights;
-    const auto count = static_cast<double>(dataset->count());
-    parts.push_back(
-        count > 0
-            ? fmt::format("{:.2f} passes over {} ({} items)", drawn / count, dataset->name, count)
-            : fmt::format("{:.0f} items from {}", drawn, dataset->name));
-  }
-  return fmt::format("{}: {}", name(), fmt::join(parts, ", "));
-}
-
 std::string TrainingStage::describe_training(const std::string& method) const {
   const std::string length =
       steps_ > 0 ? fmt::format("{} steps", steps_) : fmt::format("{} epoch(s) in steps", epochs_);
   return fmt::format(
       "trains {}, {} of {}{}{}",
-      fmt::join(trainees_.nodes | std::views::transform(&TrainedNode::path), " and "),
+      fmt::join(trained_parts_.nodes | std::views::transform(&TrainedNode::path), " and "),
       length,
       batch_,
       method,
@@ -206,7 +176,7 @@ std::string TrainingStage::describe_training(const std::string& method) const {
 }
 
 void TrainingStage::add_update(std::vector<Phase>& phases, size_t node, Workload turns) const {
-  const TrainedNode& trained = trainees_.nodes[node];
+  const TrainedNode& trained = trained_parts_.nodes[node];
   if (first_on_device(*trained.node) != nullptr) {
     turns.training = true;
     turns.keeps_reference = needs_reference(trained.weights);
@@ -214,148 +184,11 @@ void TrainingStage::add_update(std::vector<Phase>& phases, size_t node, Workload
   }
 }
 
-int64_t TrainingStage::steps() const {
-  return steps_ > 0 ? steps_ : steps_in(epochs_, sources(), batch_);
-}
-
-int64_t TrainingStage::steps_under(const Value& earlier) const {
-  const Value& epochs = earlier["epochs"];
-  return earlier["steps"].is_null()
-             ? steps_in(epochs.is_null() ? 1 : epochs.number(), sources(), batch_)
-             : earlier["steps"].integer();
-}
-
-bool TrainingStage::is_longer_than(const Value& earlier) const {
-  return steps_under(earlier) > 0 && steps_under(earlier) < steps();
-}
-
-Value TrainingStage::with_todays_length(const Value& earlier) const {
-  Record settings = earlier.record();
-  if (is_longer_than(earlier)) {
-    const Value today = table().value();
-    settings.set("steps", today["steps"]);
-    settings.set("epochs", today["epochs"]);
-  } else if (steps_ > 0) {
-    settings.set("steps", steps_under(earlier));
-    settings.set("epochs", {});
-  }
-  return settings;
-}
-
-std::optional<int64_t> TrainingStage::first_step_at_another_rate(const StageRow& begun) const {
-  const int64_t before = steps_under(begun.settings);
-  for (int64_t step = 0; step < begun.step; ++step) {
-    for (const auto& [model, optimizer] : trainees_.weights) {
-      if (optimizer.learning_rate(step, before) != optimizer.learning_rate(step, steps())) {
-        return step;
-      }
-    }
-  }
-  return std::nullopt;
-}
-
-DataOrder TrainingStage::data_order(uint64_t seed, int64_t already_drawn) const {
-  std::vector<DataOrder::Part> parts;
-  for (const Source& source : sources()) {
-    parts.push_back({source.dataset->count(), source.weight});
-  }
-  return {parts, rd::derive(rd::derive(seed, name()), "order"), already_drawn};
-}
-
-std::set<DataOrder::Pick> TrainingStage::items_to_be_met(uint64_t seed) const {
-  DataOrder order = data_order(seed, 0);
-  std::set<DataOrder::Pick> picks;
-  for (const int64_t draws = steps() * batch_; order.drawn() < draws;) {
-    picks.insert(order.next());
-  }
-  return picks;
-}
-
-std::vector<Item> TrainingStage::fetch(const std::vector<DataOrder::Pick>& picks) const {
-  std::vector<Item> items(picks.size());
-  for (size_t part = 0; part < sources().size(); ++part) {
-    Subset<int64_t> indexes;
-    for (size_t i = 0; i < picks.size(); ++i) {
-      if (picks[i].part == part) {
-        indexes.add(i, picks[i].index);
-      }
-    }
-    indexes.scatter(sources()[part].dataset->fetch(indexes.work), [&](size_t i, Item item) {
-      items[i] = std::move(item);
-    });
-  }
-  return items;
-}
-
-std::vector<Item> TrainingStage::draw(DataOrder& order, const std::vector<int64_t>& places) const {
-  std::vector<DataOrder::Pick> all(batch_);
-  std::ranges::generate(all, [&] { return order.next(); });
-  std::vector<DataOrder::Pick> picks;
-  std::ranges::transform(places, std::back_inserter(picks), [&](int64_t i) { return all[i]; });
-  return fetch(picks);
-}
-
-Examples TrainingStage::examples(
-    const Session& session, size_t node, const std::vector<Item>& items) const {
-  const TrainedNode& trained = trainees_.nodes[node];
-  return {session.model(trained.model()), *trained.node, targets(), items};
-}
-
-void TrainingStage::screen(Session& session) {
-  if (const std::string mix = describe_mix(); !mix.empty()) {
-    console::info(mix);
-  }
-  refuse_overlap(*this, session.seed);
-  for (size_t node = 0; node < trainees_.nodes.size(); ++node) {
-    if (trainees_.nodes[node].takes_only_item_fields()) {
-      screen_node(session, node);
-    }
-  }
-}
-
-void TrainingStage::screen_node(Session& session, size_t node) const {
-  const std::set<DataOrder::Pick> to_be_met = items_to_be_met(session.seed);
-  Policy policy(session.model(trainees_.nodes[node].model()).weights());
-  constexpr size_t chunk = 64;
-  Progress progress(name() + " (checking the data)", "items", std::ssize(to_be_met), 1);
-  std::vector<ItemRow> faulty;
-  int64_t checked = 0;
-  for (auto next = to_be_met.begin(); next != to_be_met.end();) {
-    const auto first = std::exchange(next, std::ranges::next(next, chunk, to_be_met.end()));
-    const std::vector<Item> items = fetch({first, next});
-    Examples checking = examples(session, node, items);
-    checking.train(
-        policy, sampling(node), flags(node) | RD_TRAIN_CHECK_ONLY, [](size_t, const rd_steps&) {});
-    const std::vector<FailurePtr>& faults = checking.failures();
-    for (size_t i = 0; i < items.size(); ++i) {
-      if (faults[i]) {
-        faulty.push_back(failed_row(0, items[i].id, *faults[i]));
-        progress.note_failure(faulty.back());
-      }
-    }
-    progress.show(checked += std::ssize(items));
-  }
-
-  if (faulty.size() == to_be_met.size()) {
-    const std::string& first_reason = faulty.front().details["failure"]["message"].text();
-    table().fail(
-        fmt::format("the stage '{}' can train on none of its items: {}", name(), first_reason));
-  }
-  if (!faulty.empty()) {
-    console::warn(
-        fmt::format(
-            "{}: {} of {} items cannot be trained on. Each still takes its place in a batch, adds "
-            "nothing to the gradient, and is counted as failed",
-            name(),
-            faulty.size(),
-            checked));
-  }
-}
-
 double TrainingStage::update(TrainingStep& step, size_t weights, double divisor, double lag) const {
   step.context.team.all_gather({});  // A rank's failure so far leaves the weights fit to be saved.
   step.changed_weights = true;
-  rd_update update = trainees_.weights[weights].optimizer.update(step.index, steps(), 1 / divisor);
+  rd_update update =
+      trained_parts_.weights[weights].optimizer.update(step.index, steps(), 1 / divisor);
   update.lag = lag;
   const double norm = step.policies[weights].step(update);
   if (!std::isfinite(norm)) {
@@ -453,7 +286,7 @@ void TrainingStage::take_steps(const StageContext& context, Checkpointer& checkp
       watch_for_collapse(name(), node, step.index + 1, replies, checkpointer.notes());
     }
     step.note("dropped_gradients", step.dropped_gradient ? 1 : 0);
-    note_learning_rates(step, trainees_.weights, steps());
+    note_learning_rates(step, trained_parts_.weights, steps());
     for (const MetricRow& score : step.scores) {
       if (score.n > 0) {
         progress.note_figure(score.name, score.mean);

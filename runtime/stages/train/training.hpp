@@ -9,13 +9,13 @@
 #include "stages/train/health.hpp"
 #include "stages/train/lookahead.hpp"
 #include "stages/train/objective.hpp"
-#include "stages/train/trainee.hpp"
+#include "stages/train/trained_nodes.hpp"
 #include "store/tensorboard.hpp"
 
 namespace redraft {
 
 /// What one rank takes a stage's steps with.
-struct Workplace {
+struct RankContext {
   Session& session;
   ranks::Team team;
   std::function<bool()> is_short_of_memory;
@@ -26,7 +26,7 @@ struct Workplace {
 /// One step in progress, and what it has to report.
 struct TrainingStep {
   int64_t index;
-  const Workplace& context;
+  const RankContext& context;
   std::span<Policy> policies;  ///< One for each of the stage's weights.
   DataOrder& order;
   Lookahead& ahead;
@@ -45,6 +45,8 @@ struct TrainingStep {
   void note(const std::string& diagnostic, double value);
 };
 
+ItemRow failed_row(int64_t position, const std::string& id, const Failure& failure);
+
 /// The model's weights, with their time counted under `label`.
 Policy timed_policy(Session& session, const ModelSpec& model, const char* label);
 
@@ -53,7 +55,7 @@ class Trainer;
 class TrainingStage : public Stage {
  public:
   std::vector<const ModelSpec*> trained_models() const final;
-  const Trainees& trainees() const { return trainees_; }
+  const TrainedParts& trained_parts() const { return trained_parts_; }
 
   /// For a mix, how often it goes through each data set; else empty. Of a set that is not open yet,
   /// it gives only the items drawn.
@@ -112,7 +114,7 @@ class TrainingStage : public Stage {
 
   /// The sampling options under which rollouts are drawn and scored.
   virtual Record sampling(size_t node) const {
-    return trainees_.nodes[node].model().sampling(nullptr, false);
+    return trained_parts_.nodes[node].model().sampling(nullptr, false);
   }
 
   /// Adds that of an update on the node's `turns`, if its model is on a device.
@@ -142,7 +144,7 @@ class TrainingStage : public Stage {
   void screen_node(Session& session, size_t node) const;
   std::vector<Item> fetch(const std::vector<DataOrder::Pick>& picks) const;
 
-  Trainees trainees_;
+  TrainedParts trained_parts_;
   int64_t batch_;
   int64_t steps_;
   double epochs_;

@@ -37,9 +37,9 @@ Setting as_eval_table(const Stage& owner) {
 
 /// For each trained node, the one at its path, or else the first with its weights.
 std::vector<std::string> nodes_with_weights(
-    const Setting& graph, const Graphs& graphs, const Trainees& trainees) {
+    const Setting& graph, const Graphs& graphs, const TrainedParts& trained_parts) {
   std::vector<std::string> paths;
-  for (const TrainedNode& trained : trainees.nodes) {
+  for (const TrainedNode& trained : trained_parts.nodes) {
     std::string& found = paths.emplace_back();
     for_each_model_node(
         *find_named(graphs, graph.choice("graph", names_of(graphs))),
@@ -54,7 +54,7 @@ std::vector<std::string> nodes_with_weights(
         fmt::format(
             "the graph '{}' does not call '{}', so it cannot show how that model's training goes",
             graph.text(),
-            trainees.weights.front().model->name));
+            trained_parts.weights.front().model->name));
   }
   return paths;
 }
@@ -105,11 +105,12 @@ double margin(const Value& figure, double side) {
 
 }  // namespace
 
-Validation::Validation(const Stage& owner, const Trainees& trainees, const StageScope& scope)
+Validation::Validation(
+    const Stage& owner, const TrainedParts& trained_parts, const StageScope& scope)
     : scope_(scope),
       owner_(owner.name()),
       table_(as_eval_table(owner)),
-      trained_nodes_(nodes_with_weights(table_.at("graph"), scope.graphs, trainees)) {
+      trained_nodes_(nodes_with_weights(table_.at("graph"), scope.graphs, trained_parts)) {
   // A trained node's bad replies are its outcomes, also where an eval stage could not tell.
   std::set<std::string> paths(trained_nodes_.begin(), trained_nodes_.end());
   paths.erase("");

@@ -4,13 +4,13 @@
 
 #include "stages/eval/eval.hpp"
 #include "stages/train/notes.hpp"
-#include "stages/train/trainee.hpp"
+#include "stages/train/trained_nodes.hpp"
 
 namespace redraft {
 
 class Validation {
  public:
-  Validation(const Stage& owner, const Trainees& trainees, const StageScope& scope);
+  Validation(const Stage& owner, const TrainedParts& trained_parts, const StageScope& scope);
 
   /// Named "OWNER.validate". It stands for each validation in checks and plans, and never runs.
   EvalStage& stage() const { return *stage_; }

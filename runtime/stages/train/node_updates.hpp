@@ -6,17 +6,17 @@
 
 namespace redraft {
 
-class Lesson {
+class NodeUpdates {
  public:
   /// Splits the groups into `updates` minibatches. The weights must not have changed in this step.
-  Lesson(const Learner& learner, Policy& policy, std::span<Group> groups, int64_t updates);
+  NodeUpdates(const Learner& learner, Policy& policy, std::span<Group> groups, int64_t updates);
 
   const ClippedObjective& objective() const { return learner_.objective(); }
   double divisor(int64_t part) const { return minibatches_[part].divisor(); }
-  bool teaches(int64_t part) const { return minibatches_[part].teaches(); }
+  bool has_gradient(int64_t part) const { return minibatches_[part].has_gradient(); }
 
   /// Adds that minibatch's gradient, for an update that divides by `shared_divisor`.
-  void teach(int64_t part, double shared_divisor);
+  void accumulate(int64_t part, double shared_divisor);
 
   /// After each update of the weights.
   void note_update(double gradient_norm);

@@ -1,4 +1,4 @@
-// Whose doing a call's result is.
+// Attributes a call's outputs and failures to the data, the tested model or another model.
 #pragma once
 
 #include "graph/caller.hpp"

@@ -1,4 +1,4 @@
-#include "stages/train/trainee.hpp"
+#include "stages/train/trained_nodes.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -62,7 +62,7 @@ void change_nodes(
 
 }  // namespace
 
-Trainees::Trainees(
+TrainedParts::TrainedParts(
     const Setting& stage,
     const std::vector<std::string>& own_keys,
     const std::function<const Node&(const Setting&)>& node_at) {

@@ -27,9 +27,9 @@ struct TrainedWeights {
 };
 
 /// From a stage's `train` and `nodes`.
-struct Trainees {
+struct TrainedParts {
   /// `own_keys` are those that `nodes` may change. `node_at` finds the node that a setting names.
-  Trainees(
+  TrainedParts(
       const Setting& stage,
       const std::vector<std::string>& own_keys,
       const std::function<const Node&(const Setting&)>& node_at);

@@ -1,4 +1,4 @@
-#include "graph/culprit.hpp"
+#include "graph/attribution.hpp"
 
 #include <ranges>
 

@@ -12,10 +12,6 @@ namespace redraft {
 
 namespace {
 
-auto into(std::vector<Result>& results) {
-  return [&results](size_t i, Result result) { results[i] = std::move(result); };
-}
-
 /// Local calls share this, as a tool and a model may work at once. A last attempt holds it alone.
 std::shared_mutex& local_calls() {
   static std::shared_mutex mutex;
@@ -64,7 +60,7 @@ std::vector<Result> Instance::serve(
       break;
     }
     std::this_thread::sleep_for(delay);
-    again.scatter(attempt_within_memory(again.work, attempt, *limit), into(results));
+    again.scatter(attempt_within_memory(again.work, attempt, *limit), store_in(results));
   }
   return results;
 }
@@ -86,7 +82,7 @@ std::vector<Result> Instance::attempt_within_memory(
     std::vector<Result> results = beside_others(part, 0);
     Subset<Request> starved = with_status(RD_OUT_OF_MEMORY, part, results);
     if (!starved.empty() && (park_others() || residency_)) {
-      starved.scatter(beside_others(starved.work, RD_CALL_SHRINK), into(results));
+      starved.scatter(beside_others(starved.work, RD_CALL_SHRINK), store_in(results));
       starved = with_status(RD_OUT_OF_MEMORY, part, results);
     }
     // A service's replies are paid for, and smaller batches of them would take no less memory.
@@ -94,7 +90,7 @@ std::vector<Result> Instance::attempt_within_memory(
       limit = (part.size() + 1) / 2;
       console::warn(
           fmt::format("'{}' ran out of memory, and now takes {} at a time", name_, limit.load()));
-      starved.scatter(attempt_within_memory(starved.work, attempt, limit), into(results));
+      starved.scatter(attempt_within_memory(starved.work, attempt, limit), store_in(results));
     } else if (!starved.empty() && is_local) {
       // The last resort: no other call runs, and the model is parked too, which drops its caches.
       const std::scoped_lock alone(local_calls());
@@ -102,7 +98,7 @@ std::vector<Result> Instance::attempt_within_memory(
       if (residency_) {
         manager_of(choice_.device).park_all_but(nullptr);
       }
-      starved.scatter(attempt(starved.work, RD_CALL_SHRINK), into(results));
+      starved.scatter(attempt(starved.work, RD_CALL_SHRINK), store_in(results));
     }
     throw_if_fatal(results);
     if (results.size() == requests.size()) {

@@ -1,8 +1,9 @@
-#include "stages/train/lesson.hpp"
+#include "stages/train/node_updates.hpp"
 
 namespace redraft {
 
-Lesson::Lesson(const Learner& learner, Policy& policy, std::span<Group> groups, int64_t updates)
+NodeUpdates::NodeUpdates(
+    const Learner& learner, Policy& policy, std::span<Group> groups, int64_t updates)
     : learner_(learner), policy_(policy) {
   const auto end_of = [&](int64_t parts) {
     return groups.begin() + parts * std::ssize(groups) / updates;
@@ -16,7 +17,7 @@ Lesson::Lesson(const Learner& learner, Policy& policy, std::span<Group> groups, 
   }
 }
 
-void Lesson::teach(int64_t part, double shared_divisor) {
+void NodeUpdates::accumulate(int64_t part, double shared_divisor) {
   if (divisor(part) == 0) {
     return;
   }
@@ -28,11 +29,11 @@ void Lesson::teach(int64_t part, double shared_divisor) {
   divisor_ += divisor(part);
 }
 
-void Lesson::note_update(double gradient_norm) {
+void NodeUpdates::note_update(double gradient_norm) {
   largest_norm_ = std::max(gradient_norm, largest_norm_.value_or(0));
 }
 
-void Lesson::report(TrainingStep& step) const {
+void NodeUpdates::report(TrainingStep& step) const {
   const List own{total_.loss, total_.kl, total_.steps, total_.clipped, first_gap_.value_or(-1)};
   LossTerms total{.largest_gap = -1};
   for (const Value& theirs : step.context.team.all_gather(own)) {
