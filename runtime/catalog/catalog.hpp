@@ -23,6 +23,8 @@ struct Choice {
   /// "plugin/component", as the user knows it.
   std::string use() const;
 
+  const std::string& help() const { return rubric != nullptr ? rubric->help : component->help; }
+
   /// See rd_setup::memory.
   size_t memory() const;
 

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/algorithm/string.hpp>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <fstream>
 #include <future>
 #include <redraft/cxx/stamp.hpp>
@@ -28,8 +30,6 @@ bool is_input(const fs::directory_entry& entry) {
          entry.path().stem() != "README" &&
          std::ranges::count(notes, entry.path().extension()) == 0;
 }
-
-namespace fs = std::filesystem;
 
 std::vector<std::string> split_at(const std::string& text, std::string_view marks) {
   std::vector<std::string> pieces;

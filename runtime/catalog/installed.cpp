@@ -5,6 +5,7 @@
 
 #include "base/console.hpp"
 #include "base/paths.hpp"
+#include "catalog/identity.hpp"
 #include "config/toml.hpp"
 
 namespace redraft::package {
@@ -146,8 +147,7 @@ std::string provenance(const Manifest& manifest) {
       parts.emplace_back("trusted");
     }
   } else {
-    const bool own = is_inside(manifest.folder, own_folder());
-    parts.push_back(own ? "part of redraft" : "from " + manifest.folder.string());
+    parts.push_back(is_own(manifest) ? "part of redraft" : "from " + manifest.folder.string());
   }
   if (manifest.code().empty()) {
     parts.emplace_back("no code");

@@ -51,8 +51,7 @@ std::vector<RuntimeKey> runtime_keys(const Manifest& plugin, const ComponentSpec
        {"cache",
         "bool",
         "Whether its results are kept for later runs. Default: true for a remote model, unless it "
-        "is "
-        "at an address of your own."}},
+        "is at an address of your own."}},
       {!prompted && component.role == "chat",
        {"background",
         "text or list",

@@ -3,7 +3,6 @@
 #include "base/json.hpp"
 #include "cli/arguments.hpp"
 #include "report/agreement.hpp"
-#include "report/rating_scales.hpp"
 
 namespace redraft::cli {
 
@@ -50,25 +49,12 @@ std::vector<double> parse_thresholds(const Arguments& arguments) {
 
 }  // namespace
 
-ExitStatus agree(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "agree",
-      {"RUN[:STAGE]|TABLE", "[RUN[:STAGE]|TABLE]"},
-      {{"score", "NAME", "a metric, a NODE.PORT, or the columns a,b; once, or for each side", true},
-       {"id", "NAME", "the column or field that names items (default: id); likewise", true},
-       {"threshold", "X", "count a score of X or more as 1, and any other as 0; likewise", true},
-       {"by", "FIELD", "also give the figures for each value of this field or column", true},
-       {"set", "KEY=VALUE", "an option of files/table, for reading the tables", true},
-       {"json", nullptr, "print the figures as JSON, in place of the table"}});
-  if (!arguments) {
-    return done;
-  }
-  const Catalog catalog = arguments->catalog();
-  const std::vector<double> thresholds = parse_thresholds(*arguments);
+ExitStatus agree(const Arguments& arguments) {
+  const Catalog catalog = arguments.catalog();
+  const std::vector<double> thresholds = parse_thresholds(arguments);
   const auto read_sides = [&](const std::set<std::string>& by_pixels) {
     std::vector<Ratings> read;
-    for (RatingsRequest& request : parse_sides(*arguments)) {
+    for (RatingsRequest& request : parse_sides(arguments)) {
       request.by_pixels = by_pixels;
       read.push_back(read_ratings(request, catalog));
     }
@@ -80,9 +66,9 @@ ExitStatus agree(const Words& words) {
     sides = read_sides(doubtful);
   }
   align_scales(sides, thresholds);
-  const Record agreement = measure_agreement(sides, arguments->all("by"));
+  const Record agreement = measure_agreement(sides, arguments.all("by"));
   fmt::print(
-      "{}", arguments->has("json") ? to_json(agreement, 2) + "\n" : agreement_table(agreement));
+      "{}", arguments.has("json") ? to_json(agreement, 2) + "\n" : agreement_table(agreement));
   const bool none_failed = sides.front().failed.empty() && sides.back().failed.empty();
   return none_failed ? done : done_with_failed_items;
 }

@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <boost/program_options.hpp>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
 #include <charconv>
 #include <iostream>
 #include <redraft/cxx/suggest.hpp>
+
+#include "config/load.hpp"
 
 namespace redraft::cli {
 
@@ -52,35 +55,32 @@ bool fits_operands(size_t given, const Words& operands) {
 
 }  // namespace
 
-std::optional<Arguments> Arguments::parse(
-    const Words& words,
-    const std::string& command,
-    const Words& operands,
-    const std::vector<Flag>& flags) {
-  const std::string name = "redraft " + command;
-  const std::string usage = fmt::format("usage: {} {} [OPTION]...", name, fmt::join(operands, " "));
-  const po::options_description options = describe(flags);
+std::optional<Arguments> Arguments::parse(const Words& words, const Command& command) {
+  const std::string name = "redraft " + command.name;
+  const std::string usage =
+      fmt::format("usage: {} {} [OPTION]...", name, fmt::join(command.operands, " "));
+  const po::options_description options = describe(command.flags);
 
   Arguments arguments;
+  arguments.words_ = words;
   for (const po::option& given : split(words, options, name)) {
     Words& into =
         given.position_key >= 0 ? arguments.operands_ : arguments.values_[given.string_key];
     into.insert(into.end(), given.value.begin(), given.value.end());
   }
   if (arguments.has("help")) {
-    const Command& described = *find_named(commands(), command);
-    std::cout << usage << "\n  " << described.help << "\n\n" << options << "\nexamples:\n";
-    for (const std::string& example : described.examples) {
+    std::cout << usage << "\n  " << command.help << "\n\n" << options << "\nexamples:\n";
+    for (const std::string& example : command.examples) {
       std::cout << "  " << name << " " << example << "\n";
     }
     return std::nullopt;
   }
-  for (const Flag& flag : flags) {
+  for (const Flag& flag : command.flags) {
     if (!flag.repeats && arguments.all(flag.name).size() > 1) {
       throw UsageError({name}, fmt::format("--{} can be given only once", flag.name));
     }
   }
-  if (!fits_operands(arguments.operands_.size(), operands)) {
+  if (!fits_operands(arguments.operands_.size(), command.operands)) {
     throw UsageError(usage);
   }
   return arguments;
@@ -105,8 +105,12 @@ std::optional<int64_t> Arguments::count(const std::string& flag) const {
 }
 
 Catalog Arguments::catalog() const {
-  const Words folders = all(plugin_path_flag.name);
+  const Words folders = all("plugin-path");
   return Catalog({folders.begin(), folders.end()});
+}
+
+Setting Arguments::config() const {
+  return load_config(operand(0), all("set"));
 }
 
 }  // namespace redraft::cli

@@ -9,26 +9,13 @@
 
 namespace redraft::cli {
 
-struct Flag {
-  const char* name;
-  const char* value;  ///< What it takes, for the help; null for a switch.
-  const char* help;
-  bool repeats = false;
-};
-
-constexpr Flag set_flag{
-    "set", "KEY=VALUE", "change one key of the config: seed=1, stages.NAME.steps=10", true};
-constexpr Flag plugin_path_flag{"plugin-path", "DIR", "also look for plugins in this folder", true};
-
 class Arguments {
  public:
-  /// `operands` names what follows the command: {"CONFIG"}. The last may be optional, as "[B]",
-  /// or repeat, as "RUN...". Returns nothing after printing the help. Throws a UsageError.
-  static std::optional<Arguments> parse(
-      const Words& words,
-      const std::string& command,
-      const Words& operands,
-      const std::vector<Flag>& flags);
+  /// Returns nothing after printing the help. Throws a UsageError.
+  static std::optional<Arguments> parse(const Words& words, const Command& command);
+
+  /// All that followed the command's name.
+  const Words& words() const { return words_; }
 
   const std::string& operand(size_t index) const { return operands_.at(index); }
   const Words& operands() const { return operands_; }
@@ -46,7 +33,11 @@ class Arguments {
   /// With the folders of --plugin-path.
   Catalog catalog() const;
 
+  /// The first operand, with the changes of --set.
+  Setting config() const;
+
  private:
+  Words words_;
   Words operands_;
   std::map<std::string, Words> values_;
 };

@@ -3,7 +3,6 @@
 
 #include "cli/arguments.hpp"
 #include "cli/check_data.hpp"
-#include "config/load.hpp"
 #include "report/plan.hpp"
 #include "report/table.hpp"
 #include "stages/run/experiment.hpp"
@@ -107,29 +106,18 @@ void print_mixes(const Experiment& experiment) {
 
 }  // namespace
 
-ExitStatus check(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "check",
-      {"CONFIG"},
-      {set_flag,
-       plugin_path_flag,
-       {"no-data", nullptr, "neither download nor read the data"},
-       {"ranks", "N", "plan the memory of one of so many ranks under mpirun"}});
-  if (!arguments) {
-    return done;
-  }
-  const Catalog catalog = arguments->catalog();
-  Experiment experiment(load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
+ExitStatus check(const Arguments& arguments) {
+  const Catalog catalog = arguments.catalog();
+  Experiment experiment(arguments.config(), catalog);
   experiment.ranks =
-      static_cast<int>(std::min<int64_t>(arguments->count("ranks").value_or(1), INT32_MAX));
+      static_cast<int>(std::min<int64_t>(arguments.count("ranks").value_or(1), INT32_MAX));
   if (experiment.stages.empty()) {
     print_models(experiment.models);
     std::ranges::for_each(experiment.graphs, print_graph);
     return done;
   }
   const std::string memory = describe_memory(experiment);
-  if (!arguments->has("no-data")) {
+  if (!arguments.has("no-data")) {
     fmt::print("{}", check_data(experiment));
   }
   std::ranges::for_each(experiment.graphs, print_graph);

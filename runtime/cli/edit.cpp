@@ -7,7 +7,6 @@
 #include "base/json.hpp"
 #include "cli/arguments.hpp"
 #include "cli/run.hpp"
-#include "config/load.hpp"
 #include "memory/host_image.hpp"
 #include "report/rounds.hpp"
 #include "report/summary.hpp"
@@ -62,35 +61,18 @@ bool keep_request(const fs::path& file, const std::string& request) {
 
 }  // namespace
 
-ExitStatus edit(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "edit",
-      {"CONFIG", "PROMPT"},
-      {{"image", "FILE", "a picture to start from; with none, the first round draws afresh", true},
-       {"rounds", "N", "stop after this many pictures (default: 10)"},
-       {"editor", "NAME", "which of the config's models draws (default: its only editor)"},
-       {"verifier", "NAME", "which of them checks (default: its only verifier)"},
-       {"out", "DIR", "the run's folder, which is resumed if it exists (default: one under runs/)"},
-       fresh_flag,
-       set_flag,
-       plugin_path_flag,
-       {"retry-failed", nullptr, "on resuming, go on from a round that failed"}});
-  if (!arguments) {
-    return done;
-  }
-  Engine engine(arguments->catalog());
+ExitStatus edit(const Arguments& arguments) {
+  Engine engine(arguments.catalog());
   const Catalog& catalog = engine.catalog();
-  EditLoop loop{arguments->one("editor"), arguments->one("verifier")};
-  loop.rounds = arguments->count("rounds").value_or(loop.rounds);
-  Setting config =
-      loop.around(load_config(arguments->operand(0), arguments->all(set_flag.name)), catalog);
+  EditLoop loop{arguments.one("editor"), arguments.one("verifier")};
+  loop.rounds = arguments.count("rounds").value_or(loop.rounds);
+  Setting config = loop.around(arguments.config(), catalog);
 
-  const std::string request = request_json(arguments->operand(1), arguments->all("image"));
+  const std::string request = request_json(arguments.operand(1), arguments.all("image"));
   const std::string hash =
       digest(request + to_json(EditLoop::identity(config, catalog))).substr(0, 8);
-  const bool fresh = arguments->has(fresh_flag.name);
-  const fs::path named = arguments->one("out").value_or("runs/edit-" + hash);
+  const bool fresh = arguments.has("fresh");
+  const fs::path named = arguments.one("out").value_or("runs/edit-" + hash);
   const fs::path folder = fresh ? fresh_path(named) : named;
   const fs::path request_file = folder / "request.json";
   RoundsReport::check_folder(folder);
@@ -114,7 +96,7 @@ ExitStatus edit(const Words& words) {
   console::catch_interrupts();
   RoundsReport report;
   const CallWatcher tell = [&](const CallRow& call) { report.tell(folder, call); };
-  Run run(engine, experiment, {folder, std::nullopt, arguments->has("retry-failed"), tell});
+  Run run(engine, experiment, {folder, std::nullopt, arguments.has("retry-failed"), tell});
   leave_nothing.set_active(false);
   const Record summary = execute(run);
   report.conclude(folder, run.folder().database());

@@ -56,28 +56,12 @@ void export_items(const Arguments& arguments, const Database& database) {
 
 }  // namespace
 
-ExitStatus export_run(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "export",
-      {"RUN"},
-      {{"format",
-        "FORMAT",
-        "print the items as jsonl (the default), csv, or flat: jsonl with csv's columns"},
-       {"to", "DIR", "write the trained adapter into this new folder, in place of printing items"},
-       {"merged", nullptr, "with --to: write the whole model, with any adapter folded in"},
-       {"model", "NAME", "with --to: which model (default: the only one that was trained)"},
-       {"stage", "NAME", "only this stage's items; with --to, the weights as of its end"},
-       {"step", "STEP", "with --to: best, or the step of a kept checkpoint (default: the latest)"},
-       plugin_path_flag});
-  if (!arguments) {
-    return done;
-  }
-  const Database database = RunFolder::read(arguments->operand(0));
-  if (arguments->has("to")) {
-    export_weights(*arguments, database);
+ExitStatus export_run(const Arguments& arguments) {
+  const Database database = RunFolder::read(arguments.operand(0));
+  if (arguments.has("to")) {
+    export_weights(arguments, database);
   } else {
-    export_items(*arguments, database);
+    export_items(arguments, database);
   }
   return done;
 }

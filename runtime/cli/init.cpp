@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
-#include <boost/algorithm/string.hpp>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
 #include <redraft/cxx/suggest.hpp>
 #include <set>
 
@@ -65,18 +66,14 @@ struct ShippedConfigs {
 
 }  // namespace
 
-ExitStatus init(const Words& words) {
-  const auto arguments = Arguments::parse(words, "init", {"[NAME]"}, {});
-  if (!arguments) {
-    return done;
-  }
+ExitStatus init(const Arguments& arguments) {
   const ShippedConfigs shipped;
   const Words names = shipped.names();
-  if (arguments->operands().empty()) {
+  if (arguments.operands().empty()) {
     std::ranges::for_each(names, [](const std::string& name) { fmt::print("{}\n", name); });
     return done;
   }
-  const std::string& given = arguments->operand(0);
+  const std::string& given = arguments.operand(0);
   const std::string name = given.substr(0, given.rfind(".toml"));
   if (std::ranges::count(names, name) == 0) {
     throw UsageError(

@@ -26,11 +26,7 @@ int main(int count, char** arguments) {
   try {
     point_libraries_at_their_data();
     check_limit_variables();
-    const cli::ExitStatus status = cli::dispatch({arguments + 1, arguments + count});
-    if (std::fflush(stdout) != 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot write the output");
-    }
-    return status;
+    return cli::dispatch({arguments + 1, arguments + count});
   } catch (const UsageError& error) {
     console::info(error.what());
     return cli::bad_usage;

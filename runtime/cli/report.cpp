@@ -4,7 +4,6 @@
 #include "base/json.hpp"
 #include "cli/arguments.hpp"
 #include "report/comparison.hpp"
-#include "report/comparison_report.hpp"
 #include "report/run_report.hpp"
 #include "report/summary.hpp"
 #include "report/table.hpp"
@@ -65,20 +64,11 @@ void report_several(const Arguments& arguments) {
 
 }  // namespace
 
-ExitStatus report(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "report",
-      {"RUN..."},
-      {{"out", "FILE", "the page that compares runs, or RUN:STAGE (default: comparison.html)"},
-       {"json", nullptr, "print the figures as JSON, in place of the table"}});
-  if (!arguments) {
-    return done;
-  }
-  if (arguments->operands().size() == 1) {
-    report_one(*arguments);
+ExitStatus report(const Arguments& arguments) {
+  if (arguments.operands().size() == 1) {
+    report_one(arguments);
   } else {
-    report_several(*arguments);
+    report_several(arguments);
   }
   return done;
 }

@@ -4,7 +4,6 @@
 
 #include "base/console.hpp"
 #include "cli/publisher.hpp"
-#include "config/load.hpp"
 #include "report/gallery.hpp"
 #include "report/summary.hpp"
 #include "report/table.hpp"
@@ -38,10 +37,8 @@ std::string with_way_to_resume(
 Record execute(Run& run) {
   Record summary;
   try {
-    summary = run_and_publish(run, [](const Record& so_far) {
-      std::fputs(usage_table(so_far).c_str(), stdout);
-      std::fflush(stdout);
-    });
+    summary = run_and_publish(
+        run, [](const Record& so_far) { std::fputs(usage_table(so_far).c_str(), stdout); });
   } catch (const std::exception& error) {
     throw std::runtime_error(with_way_to_resume(error.what(), run.folder().path(), run.is_fresh()));
   }
@@ -51,18 +48,8 @@ Record execute(Run& run) {
   return summary;
 }
 
-ExitStatus run(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "run",
-      {"CONFIG"},
-      {out_flag, fresh_flag, set_flag, plugin_path_flag, limit_flag, retry_failed_flag});
-  if (!arguments) {
-    return done;
-  }
-  return run_and_report(*arguments, [&](const Catalog& /*catalog*/) {
-    return load_config(arguments->operand(0), arguments->all(set_flag.name));
-  });
+ExitStatus run(const Arguments& arguments) {
+  return run_and_report(arguments, [&](const Catalog& /*catalog*/) { return arguments.config(); });
 }
 
 ExitStatus run_and_report(
@@ -83,12 +70,12 @@ ExitStatus run_and_report(
   Run run(
       engine,
       experiment,
-      {arguments.one(out_flag.name),
-       arguments.count(limit_flag.name),
-       arguments.has(retry_failed_flag.name),
+      {arguments.one("out"),
+       arguments.count("limit"),
+       arguments.has("retry-failed"),
        {},
        &job,
-       arguments.has(fresh_flag.name)});
+       arguments.has("fresh")});
   const std::filesystem::path& folder = run.folder().path();
   const Record summary = execute(run);
   const bool has_gallery = write_gallery(run.folder().database(), folder);

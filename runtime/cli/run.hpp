@@ -18,14 +18,7 @@ std::string with_way_to_resume(
 /// `run_and_publish`, where a failure prints what the run has used, and says how to resume it.
 Record execute(Run& run);
 
-constexpr Flag out_flag{
-    "out", "DIR", "the run's folder, which is resumed if it exists (default: one under runs/)"};
-constexpr Flag limit_flag{"limit", "N", "use only the first N items of each data set"};
-constexpr Flag fresh_flag{"fresh", nullptr, "start again in a new folder, and delete nothing"};
-constexpr Flag retry_failed_flag{
-    "retry-failed", nullptr, "on resuming, run the failed items of eval and generate stages again"};
-
-/// Runs the experiment under those flags, and prints its closing table. `prepare` may refuse it.
+/// Runs the experiment as its flags say, and prints its closing table. `prepare` may refuse it.
 /// Under mpirun, the ranks after the first only answer that one.
 ExitStatus run_and_report(
     const Arguments& arguments,

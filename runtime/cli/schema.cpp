@@ -87,7 +87,6 @@ Record schema_of_option(const Option& option) {
 /// The JSON Schema of a config's table that uses this component. It requires no key, since an
 /// included file may give any of them.
 Record component_schema(const Choice& choice) {
-  const std::string& help = choice.rubric != nullptr ? choice.rubric->help : choice.component->help;
   Record properties = schemas_by_name(choice.options_with_defaults());
   for (const RuntimeKey& key : runtime_keys(*choice.plugin, *choice.component)) {
     const std::string type = key.type.substr(0, key.type.find(','));
@@ -100,7 +99,7 @@ Record component_schema(const Choice& choice) {
       properties.set("seed", either(seed.record(), {{"const", "run"}}));
     }
   }
-  properties.set("use", Record{{"const", choice.use()}, {"description", help}});
+  properties.set("use", Record{{"const", choice.use()}, {"description", choice.help()}});
   return with_only(std::move(properties));
 }
 
@@ -111,15 +110,11 @@ std::string definition_for(const std::string& role) {
 
 }  // namespace
 
-ExitStatus schema(const Words& words) {
-  const auto arguments = Arguments::parse(words, "schema", {}, {plugin_path_flag});
-  if (!arguments) {
-    return done;
-  }
+ExitStatus schema(const Arguments& arguments) {
   Record whole = read_toml(own_folder() / "cli" / "schema.toml").value().record();
   Record definitions = whole["definitions"].record();
 
-  const Catalog catalog = arguments->catalog();
+  const Catalog catalog = arguments.catalog();
   std::map<std::string, List> forms;
   for (const Manifest& plugin : catalog.plugins()) {
     if (find_named(catalog.plugins(), plugin.name) != &plugin) {

@@ -3,7 +3,6 @@
 
 #include "base/console.hpp"
 #include "cli/run.hpp"
-#include "config/load.hpp"
 #include "report/run_operand.hpp"
 #include "stages/eval/eval.hpp"
 #include "stages/run/scoring.hpp"
@@ -67,7 +66,7 @@ void require_outputs(Experiment& experiment, const Arguments& arguments) {
   size_t missing = 0;
   for (const auto& each : experiment.stages) {
     const auto& stage = dynamic_cast<const EvalStage&>(*each);
-    stage.dataset().open(arguments.count(limit_flag.name), experiment.threads);
+    stage.dataset().open(arguments.count("limit"), experiment.threads);
     each->check();
     tell_what_runs(stage);
     missing += list_missing(stage);
@@ -82,33 +81,13 @@ void require_outputs(Experiment& experiment, const Arguments& arguments) {
 
 }  // namespace
 
-ExitStatus score(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "score",
-      {"CONFIG"},
-      {{"outputs", "DIR", "judge the files here, as the stages' 'outputs' name them"},
-       {"run", "RUN[:STAGE]", "judge the outputs of this earlier run"},
-       {"stage", "NAME", "only this stage of the config (default: all that have outputs)", true},
-       {"allow-missing",
-        nullptr,
-        "go on: a missing output fails its item, or scores lowest if tested"},
-       out_flag,
-       fresh_flag,
-       set_flag,
-       plugin_path_flag,
-       limit_flag,
-       retry_failed_flag});
-  if (!arguments) {
-    return done;
-  }
-  const Scoring scoring = parse_scoring(*arguments);
+ExitStatus score(const Arguments& arguments) {
+  const Scoring scoring = parse_scoring(arguments);
   const auto read_config = [&](const Catalog& catalog) {
-    const Setting config = load_config(arguments->operand(0), arguments->all(set_flag.name));
-    return scoring.around(config, catalog);
+    return scoring.around(arguments.config(), catalog);
   };
-  return run_and_report(*arguments, read_config, [&](Experiment& experiment) {
-    require_outputs(experiment, *arguments);
+  return run_and_report(arguments, read_config, [&](Experiment& experiment) {
+    require_outputs(experiment, arguments);
   });
 }
 

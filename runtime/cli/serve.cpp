@@ -5,7 +5,6 @@
 
 #include "base/console.hpp"
 #include "cli/arguments.hpp"
-#include "config/load.hpp"
 #include "report/table.hpp"
 #include "server/http.hpp"
 
@@ -50,33 +49,16 @@ int port_of(const Arguments& arguments) {
 
 }  // namespace
 
-ExitStatus serve(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "serve",
-      {"CONFIG"},
-      {{"port", "N", "listen on this port; 0 is any that is free (default: 8300)"},
-       {"host", "ADDRESS", "listen here (default: 127.0.0.1); any other needs REDRAFT_TOKEN"},
-       {"graph", "NAME", "serve this graph, and load only its models (default: all)", true},
-       {"until-eof", nullptr, "also stop when the pipe on stdin is closed"},
-       set_flag,
-       plugin_path_flag});
-  if (!arguments) {
-    return done;
-  }
+ExitStatus serve(const Arguments& arguments) {
   server::HttpServer http(
-      arguments->one("host").value_or("127.0.0.1"), port_of(*arguments), take_token());
-  Engine engine(arguments->catalog());
+      arguments.one("host").value_or("127.0.0.1"), port_of(arguments), take_token());
+  Engine engine(arguments.catalog());
   console::catch_interrupts();
-  server::Service service(
-      engine,
-      load_config(arguments->operand(0), arguments->all(set_flag.name)),
-      arguments->all("graph"));
+  server::Service service(engine, arguments.config(), arguments.all("graph"));
 
   finish_on_interrupts();
   fmt::print("Serving at {}\n", http.url());
-  std::fflush(stdout);
-  http.serve(service, [until_eof = arguments->has("until-eof")] {
+  http.serve(service, [until_eof = arguments.has("until-eof")] {
     return asked_to_finish || console::cancelled() || (until_eof && has_stdin_closed());
   });
   if (const std::string usage = usage_table({{"models", service.usage()}}); !usage.empty()) {

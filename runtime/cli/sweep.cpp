@@ -14,14 +14,6 @@ namespace redraft::cli {
 
 namespace {
 
-constexpr Flag vary_flag{
-    "vary", "'KEY=[...]'", "run with each of these values, in every combination", true};
-constexpr Flag arm_flag{"arm", "NAME", "run only this one of the config's [sweep.arms]", true};
-constexpr Flag sweep_out_flag{
-    "out", "DIR", "the sweep's folder, which is resumed if it exists (default: runs/CONFIG-sweep)"};
-constexpr Flag devices_flag{"devices", "LIST", "run side by side on these devices: cuda:0,cuda:1"};
-constexpr Flag jobs_flag{"jobs", "N", "run this many at once, on each of --devices (default: 1)"};
-
 /// Keeps sweep.json and the page up to date, in about a fiftieth of the sweep's time at most.
 class SweepPublisher {
  public:
@@ -64,10 +56,7 @@ Sweep::Runner runner_for(const Arguments& arguments) {
   return [&](Setting config, const std::filesystem::path& folder, bool is_shared) {
     Engine engine(arguments.catalog());
     Experiment experiment(std::move(config), engine.catalog());
-    Run run(
-        engine,
-        experiment,
-        {folder, arguments.count(limit_flag.name), arguments.has(retry_failed_flag.name)});
+    Run run(engine, experiment, {folder, arguments.count("limit"), arguments.has("retry-failed")});
     const int64_t failed = failed_items(run_and_publish(run));
     write_gallery(run.folder().database(), folder);
     if (failed == 0 && !is_shared) {  // The later stages of its copies may use them.
@@ -80,8 +69,8 @@ Sweep::Runner runner_for(const Arguments& arguments) {
 std::filesystem::path sweep_folder(const Arguments& arguments) {
   const std::string config = std::filesystem::path(arguments.operand(0)).stem();
   const std::filesystem::path first =
-      arguments.one(sweep_out_flag.name).value_or(fmt::format("runs/{}-sweep", config));
-  return arguments.has(fresh_flag.name) ? fresh_path(first) : first;
+      arguments.one("out").value_or(fmt::format("runs/{}-sweep", config));
+  return arguments.has("fresh") ? fresh_path(first) : first;
 }
 
 bool has_failed_items(const Record& summary) {
@@ -93,41 +82,20 @@ bool has_failed_items(const Record& summary) {
 
 }  // namespace
 
-ExitStatus sweep(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "sweep",
-      {"CONFIG"},
-      {vary_flag,
-       arm_flag,
-       sweep_out_flag,
-       devices_flag,
-       jobs_flag,
-       fresh_flag,
-       set_flag,
-       plugin_path_flag,
-       limit_flag,
-       retry_failed_flag});
-  if (!arguments) {
-    return done;
-  }
+ExitStatus sweep(const Arguments& arguments) {
   if (const char* ranks = std::getenv("OMPI_COMM_WORLD_SIZE");
       ranks != nullptr && std::string_view(ranks) != "1") {
     throw UsageError({"redraft sweep"}, "it does not run under mpirun; use --devices or --jobs");
   }
   const Grid grid(
-      arguments->operand(0),
-      arguments->all(set_flag.name),
-      arguments->all(vary_flag.name),
-      arguments->all(arm_flag.name));
+      arguments.operand(0), arguments.all("set"), arguments.all("vary"), arguments.all("arm"));
   console::catch_interrupts();
-  const Slots slots(
-      arguments->one(devices_flag.name), arguments->count(jobs_flag.name).value_or(1));
-  const std::filesystem::path folder = sweep_folder(*arguments);
-  Sweep runs(grid, arguments->catalog(), folder, arguments->count(limit_flag.name), slots);
+  const Slots slots(arguments.one("devices"), arguments.count("jobs").value_or(1));
+  const std::filesystem::path folder = sweep_folder(arguments);
+  Sweep runs(grid, arguments.catalog(), folder, arguments.count("limit"), slots);
 
   SweepPublisher publisher(runs);
-  runs.execute(runner_for(*arguments), [&] { publisher.refresh(); });
+  runs.execute(runner_for(arguments), [&] { publisher.refresh(); });
   const Record summary = publisher.write(/*live=*/false);
 
   console::info("");
@@ -136,7 +104,7 @@ ExitStatus sweep(const Words& words) {
   fmt::print("Report: {}\n", (folder / RunFolder::report_name).string());
   if (!summary["done"].boolean()) {
     throw std::runtime_error(
-        with_way_to_resume("not every run has finished", folder, arguments->has(fresh_flag.name)));
+        with_way_to_resume("not every run has finished", folder, arguments.has("fresh")));
   }
   return has_failed_items(summary) ? done_with_failed_items : done;
 }

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "base/writing.hpp"
 #include "conformance/checks.hpp"
 #include "conformance/inputs.hpp"
 #include "host/isolation/proxy.hpp"
-#include "packaging/staging.hpp"
 
 namespace redraft::conformance {
 
@@ -313,7 +313,7 @@ void test_plugin(const fs::path& folder, const Settings& settings, const Report&
   }
   const Catalog catalog({folder});
   const Manifest plugin = read_manifest(folder / "plugin.toml");
-  const package::Scratch scratch(fs::temp_directory_path());
+  const TemporaryFolder scratch(fs::temp_directory_path());
   for (const std::string& use : plugin.uses()) {
     const auto checks = [&](const CheckRunner& runner) {
       Session(runner, settings, scratch / use).run(catalog, plugin, use);

@@ -1,8 +1,11 @@
 #include "report/across_runs.hpp"
 
+#include <fmt/format.h>
+
 #include <set>
 
-#include "report/correlation.hpp"
+#include "base/fields.hpp"
+#include "report/statistics.hpp"
 
 namespace redraft {
 
@@ -34,9 +37,9 @@ Record correlate_means(const List& first, const List& second) {
     }
   }
   Record cell{{"pearson", {}}, {"spearman", {}}, {"n", x.size()}};
-  if (x.size() >= fewest_runs && pearson(x, y).r) {
-    cell.set("pearson", *pearson(x, y).r);
-    cell.set("spearman", *spearman(x, y).r);
+  if (const std::optional<double> r = pearson(x, y).value; r && x.size() >= fewest_runs) {
+    cell.set("pearson", *r);
+    cell.set("spearman", *spearman(x, y).value);
   }
   return cell;
 }
@@ -74,17 +77,40 @@ void add_field_correlations(
   }
 }
 
+List under_key(const List& tables, const std::string& key) {
+  List values;
+  for (const Value& table : tables) {
+    values.push_back(table[key]);
+  }
+  return values;
+}
+
+std::vector<std::string> keys_in(const List& tables) {
+  return keys_of_any(tables, std::identity());
+}
+
+void add_differences(Record& found, const std::string& path, const List& values) {
+  const auto is_table = [](const Value& value) {
+    return value.is_null() || value.kind() == RD_RECORD;
+  };
+  if (std::ranges::all_of(values, is_table)) {
+    for (const std::string& key : keys_in(values)) {
+      add_differences(found, fmt::format("{}.{}", path, key), under_key(values, key));
+    }
+  } else if (std::ranges::count(values, values.front()) < std::ssize(values)) {
+    found.set(path, values);
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> keys_of_any(const List& runs, const Pick& pick) {
   std::vector<std::string> keys;
   std::set<std::string> seen;
   for (const Value& run : runs) {
-    if (const Value& picked = pick(run); !picked.is_null()) {
-      for (const auto& [key, ignored] : picked.record()) {
-        if (seen.insert(key).second) {
-          keys.push_back(key);
-        }
+    for (const auto& [key, ignored] : fields_of(pick(run))) {
+      if (seen.insert(key).second) {
+        keys.push_back(key);
       }
     }
   }
@@ -115,6 +141,27 @@ List category_correlations(const Record& stages) {
          keys_of_any(runs.list(), [](auto& run) -> auto& { return run["by"]; })) {
       add_field_correlations(found, stage, runs.list(), field);
     }
+  }
+  return found;
+}
+
+Record model_differences(const List& runs) {
+  Record found;
+  for (const std::string& name : keys_in(runs)) {
+    const List models = under_key(runs, name);
+    if (std::ranges::count(models, Value()) == std::ssize(models) - 1) {
+      found.set(name + ".use", under_key(models, "use"));  // Only one run has it.
+    } else {
+      add_differences(found, name, models);
+    }
+  }
+  return found;
+}
+
+Record config_differences(const List& runs) {
+  Record found;
+  for (const std::string& name : keys_in(runs)) {
+    add_differences(found, name, under_key(runs, name));
   }
   return found;
 }

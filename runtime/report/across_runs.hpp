@@ -1,4 +1,5 @@
-// Correlations in which each run is one observation. `stages` is that of a comparison.
+// How several runs differ, and correlations in which each is one observation. `stages` is that of a
+// comparison.
 #pragma once
 
 #include <functional>
@@ -21,5 +22,12 @@ Record metric_correlations(const Record& stages);
 
 /// The same between the categories of each `by` field, with its `stage`, `field` and `metric`.
 List category_correlations(const Record& stages);
+
+/// From each run's `model_options`: a value for each run under each key that differs, such as
+/// "judge.model". Null is a default, or a model that the run did not use.
+Record model_differences(const List& runs);
+
+/// The same from tables of any other keys, such as "seed" or "stages.rl.kl".
+Record config_differences(const List& runs);
 
 }  // namespace redraft

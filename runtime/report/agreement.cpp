@@ -8,11 +8,10 @@
 #include <ranges>
 
 #include "base/console.hpp"
+#include "base/fields.hpp"
 #include "base/json.hpp"
 #include "report/classification.hpp"
-#include "report/correlation.hpp"
-#include "report/rating_scales.hpp"
-#include "report/reliability.hpp"
+#include "report/statistics.hpp"
 #include "report/table.hpp"
 
 namespace redraft {
@@ -69,11 +68,7 @@ Record figure_record(const Statistic& statistic) {
   return {
       {"value", statistic.value ? Value(*statistic.value) : Value()},
       {"n", statistic.n},
-      {"interval", interval ? List{interval->low, interval->high} : Value()}};
-}
-
-Record figure_record(const Correlation& correlation) {
-  return figure_record(Statistic{correlation.r, correlation.n, correlation.interval});
+      {"interval", interval ? interval->to_value() : Value()}};
 }
 
 Record figure_record(const Pool& pool, std::optional<Interval> interval) {
@@ -81,9 +76,14 @@ Record figure_record(const Pool& pool, std::optional<Interval> interval) {
   return figure_record(Statistic{mean, pool.items(), interval});
 }
 
-void add_ordered_alphas(Record& figures, const Units& units) {
-  figures.set("alpha_ordinal", figure_record(krippendorff_alpha(units, Level::ordinal)));
-  figures.set("alpha_interval", figure_record(krippendorff_alpha(units, Level::interval)));
+void add_reliability(
+    Record& figures, const Units& units, const std::vector<Reliability>& measures) {
+  constexpr std::array names{
+      "accuracy", "alpha_nominal", "alpha_ordinal", "alpha_interval", "spread"};
+  const std::vector<Statistic> statistics = reliability(units, measures);
+  for (size_t i = 0; i < measures.size(); ++i) {
+    figures.set(names.at(static_cast<size_t>(measures[i])), figure_record(statistics[i]));
+  }
 }
 
 /// Null when no item has two ratings.
@@ -98,13 +98,13 @@ Value agreement_within(const Ratings& side, const RatedItems& items) {
   if (units.empty()) {
     return {};
   }
-  Record figures{
-      {"accuracy", figure_record(pairwise_agreement(units))},
-      {"alpha_nominal", figure_record(krippendorff_alpha(units, Level::nominal))}};
+  using enum Reliability;
+  std::vector measures{accuracy, alpha_nominal};
   if (!side.are_labels) {
-    add_ordered_alphas(figures, units);
-    figures.set("spread", figure_record(pooled_deviation(units)));
+    measures.insert(measures.end(), {alpha_ordinal, alpha_interval, spread});
   }
+  Record figures;
+  add_reliability(figures, units, measures);
   return figures;
 }
 
@@ -130,7 +130,7 @@ class Ranking {
 struct Sides {
   const Ratings& first;
   const Ratings& second;
-  Partners partners;
+  const Partners& partners;
   bool on_one_scale = can_be_equal(first, second);
 };
 
@@ -180,9 +180,9 @@ Record agreement_between(
     figures.set("mae", figure_record(errors, interval));
   }
   figures.set("accuracy", figure_record(hits, hits.interval(Interval{0, 1})));
-  figures.set("alpha_nominal", figure_record(krippendorff_alpha(votes, Level::nominal)));
+  add_reliability(figures, votes, {Reliability::alpha_nominal});
   if (!first.are_labels) {
-    add_ordered_alphas(figures, means);
+    add_reliability(figures, means, {Reliability::alpha_ordinal, Reliability::alpha_interval});
   }
   if (!sides.on_one_scale) {
     figures.set("auroc", ranking.auroc());
@@ -306,7 +306,7 @@ Record describe_side(const Ratings& side, const auto& paired_ids) {
   return {
       {"source", side.source},
       {"score", side.score},
-      {"scale", side.scale ? List{side.scale->low, side.scale->high} : Value()},
+      {"scale", side.scale ? side.scale->to_value() : Value()},
       {"threshold", side.threshold ? Value(*side.threshold) : Value()},
       {"pooled", side.is_pooled},
       {"items", side.items.size()},
@@ -318,16 +318,12 @@ Record describe_side(const Ratings& side, const auto& paired_ids) {
 }
 
 void add_figure_rows(Rows& rows, const std::string& heading, const Value& figures) {
-  const auto spell = [](const Value& number) {
-    return number.is_null() ? "-" : fmt::format("{:.3f}", number.number());
-  };
-  for (const auto& [name, figure] : figures.is_null() ? Record() : figures.record()) {
-    const Value& ends = figure["interval"];
+  for (const auto& [name, figure] : fields_of(figures)) {
     rows.push_back(
         {heading,
          name,
-         spell(figure["value"]),
-         ends.is_null() ? "-" : spell(ends.list()[0]) + " to " + spell(ends.list()[1]),
+         number_cell(figure["value"]),
+         interval_cell(figure["interval"]),
          std::to_string(figure["n"].integer())});
   }
 }
@@ -341,11 +337,9 @@ std::string side_lines(char letter, const Value& side) {
       console::printable(side["score"].text()),
       side["ratings"].integer(),
       side["items"].integer());
-  if (const Value& ends = side["scale"]; !ends.is_null()) {
+  if (const std::optional<Interval> scale = to_interval(side["scale"])) {
     lines += fmt::format(
-        "   on the judge's own scale, {:g} to {:g}, and not in percent\n",
-        ends.list()[0].number(),
-        ends.list()[1].number());
+        "   on the judge's own scale, {:g} to {:g}, and not in percent\n", scale->low, scale->high);
   }
   if (const Value& threshold = side["threshold"]; !threshold.is_null()) {
     lines += fmt::format("   a rating of {:g} or more counts as 1\n", threshold.number());

@@ -2,16 +2,16 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <glib.h>
 
 #include <deque>
 #include <redraft/cxx/suggest.hpp>
 
 #include "base/console.hpp"
 #include "base/fields.hpp"
+#include "base/json.hpp"
 #include "base/location.hpp"
 #include "report/across_runs.hpp"
-#include "report/flips.hpp"
-#include "report/model_differences.hpp"
 #include "report/paired.hpp"
 #include "report/run_operand.hpp"
 #include "report/summary.hpp"
@@ -118,16 +118,13 @@ void require_a_counterpart(const Contender& run, const Contender& baseline) {
 List compare_stage(const std::deque<Contender>& runs, const std::string& stage) {
   const Contender& baseline = runs.front();
   const ScoredItems before(baseline.database, stage);
-  const auto compare = [](const ScoredItems& from, const ScoredItems& to) {
-    return std::pair(paired_differences(from, to), flips_between(from, to));
-  };
   const auto changes = [&](const Contender& run, const std::string& its_stage) {
     const ScoredItems items(run.database, its_stage);
     const auto doubtful = unshared_pictures(before.contents, items.contents);
     if (doubtful.empty()) {
-      return compare(before, items);
+      return changes_between(before, items);
     }
-    return compare(
+    return changes_between(
         ScoredItems(baseline.database, stage, {doubtful, baseline.folder}),
         ScoredItems(run.database, its_stage, {doubtful, run.folder}));
   };
@@ -191,22 +188,48 @@ std::string pairing_notes(const std::string& stage, const std::string& run, cons
   note("only_in_baseline", "of the baseline's items are missing here, and left out of the pairs");
   note("only_here", "items are missing in the baseline, and left out of the pairs");
   note("different_prompts", "pairs share an id but not a prompt; is the data the same?");
-  if (const Value& fields = entry["difference"]["different_fields"]; !fields.is_null()) {
-    for (const auto& [field, pairs] : fields.record()) {
-      if (field != "prompt") {
-        notes += fmt::format(
-            "{}, {}: {} pairs differ in the field '{}'\n",
-            stage,
-            run,
-            pairs.integer(),
-            console::printable(field));
-      }
+  for (const auto& [field, pairs] : fields_of(entry["difference"]["different_fields"])) {
+    if (field != "prompt") {
+      notes += fmt::format(
+          "{}, {}: {} pairs differ in the field '{}'\n",
+          stage,
+          run,
+          pairs.integer(),
+          console::printable(field));
     }
   }
   if (entry["done"] == Value(false)) {
     notes += fmt::format("{}, {}: the stage is unfinished\n", stage, run);
   }
   return notes;
+}
+
+/// An option may be a whole prompt.
+std::string option_cell(const Value& value) {
+  constexpr glong most_letters = 60;
+  std::string text = value.is_null() ? "-" : console::printable(to_label(value));
+  if (g_utf8_strlen(text.c_str(), -1) <= most_letters) {
+    return text;
+  }
+  const char* end = g_utf8_offset_to_pointer(text.c_str(), most_letters);
+  return std::string(text.c_str(), end) + "...";
+}
+
+/// Of both kinds; empty when there are none.
+std::string differences_table(const Record& comparison) {
+  Rows rows{{"the runs differ in"}};
+  for (const Value& name : comparison["runs"].list()) {
+    rows.front().push_back(name.text());
+  }
+  const auto add_rows = [&](const char* prefix, const Value& differences) {
+    for (const auto& [key, values] : differences.record()) {
+      auto& row = rows.emplace_back(std::vector{prefix + key});
+      std::ranges::transform(values.list(), std::back_inserter(row), option_cell);
+    }
+  };
+  add_rows("", comparison["config_differences"]);
+  add_rows("models.", comparison["model_differences"]);
+  return table_unless_empty(rows);
 }
 
 }  // namespace

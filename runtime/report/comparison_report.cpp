@@ -1,9 +1,10 @@
-#include "report/comparison_report.hpp"
-
+// comparison.html.
 #include <fmt/format.h>
 
 #include <ranges>
 
+#include "base/fields.hpp"
+#include "report/comparison.hpp"
 #include "report/html.hpp"
 #include "report/run_operand.hpp"
 #include "report/run_report.hpp"
@@ -25,11 +26,9 @@ std::vector<int64_t> flipped_positions(const List& entries, size_t run) {
     }
   };
   for (const Value& entry : run == 0 ? entries : List{entries[run]}) {
-    if (const Value& flips = entry["flips"]; !flips.is_null()) {
-      for (const Value& metric : flips.record() | std::views::values) {
-        add(metric["rose"]["items"].list());
-        add(metric["fell"]["items"].list());
-      }
+    for (const Value& metric : fields_of(entry["flips"]) | std::views::values) {
+      add(metric["rose"]["items"].list());
+      add(metric["fell"]["items"].list());
     }
   }
   std::set<int64_t> seen;
@@ -57,20 +56,16 @@ void add_flipped_items(
   add_passages(page, database, stage, id, most_flipped_bytes);
   DataBlock block(page, "items-" + id);
   for (size_t i = 0; i < positions.size() && block.bytes() < most_bytes; ++i) {
-    block.add_json(database.item_as_json(stage, positions[i]));
+    block.add_json(database.item_as_json(stage, positions[i], Database::Transcripts::as_deltas));
   }
 }
 
 Record sources_of(const std::filesystem::path& folder, const std::filesystem::path& page) {
   const Database database = RunFolder::read(folder);
-  Record curves;
-  for (const StageRow& stage : database.stages()) {
-    curves.set(stage.name, curves_of(database, stage));
-  }
   return {
       {"folder", relative(folder, absolute(page).parent_path()).string()},
       {"outline", database.fact("outline")},
-      {"curves", std::move(curves)}};
+      {"curves", curves_of(database)}};
 }
 
 }  // namespace

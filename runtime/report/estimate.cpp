@@ -9,7 +9,6 @@ namespace redraft {
 namespace {
 
 constexpr double upper_quantile = 0.975;
-constexpr double normal_quantile = 1.959963984540054;
 
 Interval wilson(double share, double n) {
   const double z2 = normal_quantile * normal_quantile;
@@ -42,6 +41,13 @@ bool is_uniform(const Pool& pool) {
 }
 
 }  // namespace
+
+std::optional<Interval> to_interval(const Value& ends) {
+  if (ends.kind() != RD_LIST) {
+    return std::nullopt;
+  }
+  return Interval{ends.list().at(0).number(), ends.list().at(1).number()};
+}
 
 std::optional<Interval> student_interval(
     double mean, double variance, int64_t freedom, std::optional<Interval> scale) {

@@ -21,6 +21,12 @@ struct Interval {
   Value to_value() const { return List{low, high}; }
 };
 
+/// From [low, high]. Nothing for any value that is no list.
+std::optional<Interval> to_interval(const Value& ends);
+
+/// The normal distribution's 97.5th percentile.
+constexpr double normal_quantile = 1.959963984540054;
+
 /// Holds nothing, and so adds nothing to another.
 constexpr Interval empty_interval{HUGE_VAL, -HUGE_VAL};
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <ranges>
 
@@ -13,35 +12,37 @@ namespace redraft {
 
 namespace {
 
-void for_each_record(
+void for_each_line(
     const Database& database,
     const std::vector<std::string>& stages,
-    const std::function<void(const Record&)>& visit) {
+    const std::function<void(std::string_view)>& visit) {
   for (const std::string& stage : stages) {
-    database.for_each_item_as_json(stage, [&](std::string_view json) {
-      visit(database.with_transcripts(json));
-      return true;
-    });
+    database.for_each_item_as_json(
+        stage, Database::Transcripts::written_out, [&](std::string_view json) {
+          visit(json);
+          return true;
+        });
   }
 }
 
 /// The keys that lead to a field.
 using FieldPath = std::vector<std::string>;
 
-/// Calls `visit` with each field that is neither null nor a record.
+/// Calls `visit` with each field that is neither null nor a record. `path` leads to `record`.
 void for_each_cell(
     const Record& record,
-    const std::function<void(const FieldPath&, const Value&)>& visit,
-    FieldPath path = {}) {
+    FieldPath& path,
+    const std::function<void(const FieldPath&, const Value&)>& visit) {
   path.emplace_back();
   for (const auto& [name, value] : record) {
     path.back() = name;
     if (value.kind() == RD_RECORD) {
-      for_each_cell(value.record(), visit, path);
+      for_each_cell(value.record(), path, visit);
     } else if (!value.is_null()) {
       visit(path, value);
     }
   }
+  path.pop_back();
 }
 
 /// The keys joined by dots. Where two fields would so get one name, a key that holds a dot is
@@ -77,8 +78,13 @@ std::string csv_cell(const Value& value) {
   if (value.is_null() || value.is_number()) {
     return text;
   }
-  const char* as_text = could_be_a_formula(text) ? "'" : "";
-  return fmt::format(R"("{}{}")", as_text, boost::replace_all_copy(text, "\"", "\"\""));
+  std::string cell = could_be_a_formula(text) ? "\"'" : "\"";
+  size_t copied = 0;
+  for (size_t quote = text.find('"'); quote != std::string::npos; quote = text.find('"', copied)) {
+    cell.append(text, copied, quote + 1 - copied) += '"';
+    copied = quote + 1;
+  }
+  return cell.append(text, copied) += '"';
 }
 
 /// Gives the names of the columns, and then each item's cells.
@@ -95,12 +101,15 @@ void for_each_row(
   for (const char* name : {"stage", "position", "id", "status"}) {
     add_column({name}, {});
   }
-  for_each_record(database, stages, [&](const Record& item) { for_each_cell(item, add_column); });
+  FieldPath root;
+  for_each_line(database, stages, [&](std::string_view json) {
+    for_each_cell(from_json(json).record(), root, add_column);
+  });
   on_header(column_names(columns));
 
-  for_each_record(database, stages, [&](const Record& item) {
+  for_each_line(database, stages, [&](std::string_view json) {
     List row(columns.size());
-    for_each_cell(item, [&](const FieldPath& path, const Value& value) {
+    for_each_cell(from_json(json).record(), root, [&](const FieldPath& path, const Value& value) {
       // A run in progress may have added a field since the first pass.
       if (const auto column = columns.find(path); column != columns.end()) {
         row[column->second] = value;
@@ -114,8 +123,7 @@ void for_each_row(
 
 void export_json_lines(
     const Database& database, const std::vector<std::string>& stages, std::FILE* out) {
-  for_each_record(
-      database, stages, [&](const Record& item) { fmt::print(out, "{}\n", to_json(item)); });
+  for_each_line(database, stages, [&](std::string_view json) { fmt::print(out, "{}\n", json); });
 }
 
 void export_csv(const Database& database, const std::vector<std::string>& stages, std::FILE* out) {

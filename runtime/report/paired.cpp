@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <ranges>
 
+#include "base/fields.hpp"
 #include "base/json.hpp"
 #include "catalog/identity.hpp"
 #include "report/stage_facts.hpp"
@@ -148,8 +150,7 @@ class Differences {
   const ScoredItems::Metric& to_;
   const Pairs& pairs_;
   Interval limits_{};
-  bool is_scale_ =
-      false;  ///< The limits come from the metric's scale, not only from what was seen.
+  bool is_scale_ = false;  ///< The limits are the metric's, and not only what was seen.
 };
 
 Record differences_over(const Pairs& pairs, const ScoredItems& baseline, const ScoredItems& other) {
@@ -219,6 +220,58 @@ void add_differences(
   }
 }
 
+struct Flip {
+  int64_t baseline_position;
+  int64_t position;
+  double before;
+  double after;
+};
+
+Record largest_flips(std::vector<Flip> flips) {
+  constexpr size_t most_listed = 50;
+  std::ranges::stable_sort(
+      flips, std::greater(), [](const Flip& flip) { return std::abs(flip.after - flip.before); });
+  List items;
+  for (const Flip& flip : flips | std::views::take(most_listed)) {
+    items.emplace_back(List{flip.baseline_position, flip.position, flip.before, flip.after});
+  }
+  return {{"n", flips.size()}, {"items", std::move(items)}};
+}
+
+std::map<std::string, ScoredItems::Metric> item_scores(const ScoredItems& items) {
+  std::map<std::string, ScoredItems::Metric> all = items.metrics;
+  all.insert(items.accuracies.begin(), items.accuracies.end());
+  return all;
+}
+
+Record flips_over(const Pairs& pairs, const ScoredItems& baseline, const ScoredItems& other) {
+  constexpr double rounding = 1e-12;  // Of a mean of several scores.
+  const auto& partners = pairs.partners;
+  Record flips;
+  const auto theirs = item_scores(baseline);
+  for (const auto& [name, metric] : item_scores(other)) {
+    const auto earlier = theirs.find(name);
+    if (earlier == theirs.end()) {
+      continue;
+    }
+    std::vector<Flip> rose;
+    std::vector<Flip> fell;
+    for (size_t i = 0; i < partners.size(); ++i) {
+      if (!partners[i] || !metric.scores[i] || !earlier->second.scores[*partners[i]]) {
+        continue;
+      }
+      const double before = earlier->second.scores[*partners[i]]->mean;
+      const double after = metric.scores[i]->mean;
+      if (std::abs(after - before) > rounding * std::abs(before)) {
+        (after > before ? rose : fell)
+            .push_back({baseline.positions[*partners[i]], other.positions[i], before, after});
+      }
+    }
+    flips.set(name, Record{{"rose", largest_flips(rose)}, {"fell", largest_flips(fell)}});
+  }
+  return flips;
+}
+
 }  // namespace
 
 ScoredItems::ScoredItems(
@@ -229,24 +282,19 @@ ScoredItems::ScoredItems(
     positions.push_back(item.position);
     for (const auto& [key, columns] :
          {std::pair("scores", &metrics), {"accuracies", &accuracies}}) {
-      for (const Value& stored = item.details[key];
-           const auto& [name, scores] : stored.is_null() ? Record() : stored.record()) {
+      for (const auto& [name, scores] : fields_of(item.details[key])) {
         auto& column = (*columns)[name].scores;
         column.resize(index);
         column.emplace_back(mean_score(scores, macro_class(item.details, name)));
       }
     }
     clusters.push_back(cluster_of(item));
-    if (const Value& predictions = item.details["predictions"]; !predictions.is_null()) {
-      for (const auto& [name, pairs] : predictions.record()) {
-        predicted[name].items.resize(index);
-        predicted[name].items.push_back(predicted_item(item, name));
-      }
+    for (const auto& [name, pairs] : fields_of(item.details["predictions"])) {
+      predicted[name].items.resize(index);
+      predicted[name].items.push_back(predicted_item(item, name));
     }
-    if (const Value& labels = item.details["by"]; !labels.is_null()) {
-      for (const auto& [field, label] : labels.record()) {
-        by[field][label.text()].push_back(index);
-      }
+    for (const auto& [field, label] : fields_of(item.details["by"])) {
+      by[field][label.text()].push_back(index);
     }
   });
   const StageFacts facts(database, stage);
@@ -266,10 +314,6 @@ ScoredItems::ScoredItems(
   }
 }
 
-Record paired_differences(const ScoredItems& baseline, const ScoredItems& other) {
-  return differences_over({baseline.contents, other.contents}, baseline, other);
-}
-
 Record differences_between_stages(const Database& database) {
   std::map<std::string, std::vector<std::string>> stages_by_data;
   for (const StageRow& stage : database.stages()) {
@@ -284,6 +328,11 @@ Record differences_between_stages(const Database& database) {
     add_differences(database, stages, differences);
   }
   return differences;
+}
+
+Changes changes_between(const ScoredItems& baseline, const ScoredItems& other) {
+  const Pairs pairs(baseline.contents, other.contents);
+  return {differences_over(pairs, baseline, other), flips_over(pairs, baseline, other)};
 }
 
 }  // namespace redraft

@@ -38,10 +38,18 @@ struct ScoredItems {
   std::map<std::string, std::map<std::string, std::vector<size_t>>> by;  ///< By field and value.
 };
 
-/// Pairs the items, and estimates `other` less `baseline` over the pairs in which both have a
-/// score. Gives `metrics` and `by` as a summary does, and counts the `pairs`, those of them with
-/// `different_prompts`, and the items `only_in_baseline` and `only_here`.
-Record paired_differences(const ScoredItems& baseline, const ScoredItems& other);
+struct Changes {
+  /// `other` less `baseline`, over the pairs in which both have a score. It has `metrics` and `by`
+  /// as a summary does, and counts the `pairs`, those of them with `different_prompts`, and the
+  /// items `only_in_baseline` and `only_here`.
+  Record difference;
+
+  /// {METRIC: {rose, fell}}, each of those {n, items}. `items` has the largest changes first, as
+  /// [the baseline's position, the other's, the score before, the score after].
+  Record flips;
+};
+
+Changes changes_between(const ScoredItems& baseline, const ScoredItems& other);
 
 /// {STAGE: {EARLIER: paired differences}}, for the eval stages of one run that share a data set.
 Record differences_between_stages(const Database& database);

@@ -1,11 +1,11 @@
-#include "report/rating_scales.hpp"
-
+// Puts the sides of `redraft agree` on scales that can be compared.
 #include <fmt/format.h>
 
 #include <cmath>
 #include <ranges>
 
 #include "base/console.hpp"
+#include "report/ratings.hpp"
 
 namespace redraft {
 
@@ -20,9 +20,9 @@ Interval range_of(const Ratings& side) {
   if (side.scale && !side.are_verdicts) {
     return *side.scale;
   }
-  Interval range{HUGE_VAL, -HUGE_VAL};
+  Interval range = empty_interval;
   for (const Value& rating : all_ratings(side)) {
-    range = {std::min(range.low, rating.number()), std::max(range.high, rating.number())};
+    range = range.with({rating.number(), rating.number()});
   }
   return range;
 }

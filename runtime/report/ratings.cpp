@@ -59,7 +59,7 @@ bool is_blank(const Value& cell) {
   if (cell.kind() != RD_TEXT) {
     return cell.is_null() || (cell.kind() == RD_REAL && std::isnan(cell.number()));
   }
-  const std::set<std::string> blanks{"", "na", "n/a", "#n/a", "nan", "null"};
+  static const std::set<std::string> blanks{"", "na", "n/a", "#n/a", "nan", "null"};
   return blanks.contains(plain_word(cell));
 }
 
@@ -122,10 +122,7 @@ List ratings_from(const Value& scores, const Ratings& side) {
 /// Nothing when the item failed. A stage may store its lowest score for a failure or a bad reply,
 /// but no judge gave that.
 std::optional<List> metric_ratings(const ItemRow& item, const Ratings& side) {
-  const auto is_unscored = [&](const Value& whole) { return belongs_to(side.score, whole.text()); };
-  const Value& unscored = item.details["unscored"];
-  if (!item.details["bad_reply"].is_null() ||
-      (!unscored.is_null() && std::ranges::any_of(unscored.list(), is_unscored))) {
+  if (!item.details["bad_reply"].is_null() || has_failed_in(item.details, side.score)) {
     return std::nullopt;
   }
   return ratings_from(item.details["scores"][side.score], side);
@@ -159,9 +156,7 @@ Ratings read_rated_run(const RatingsRequest& request) {
     const Record declared =
         declaration_of(find_named(stages, stage)->settings["metrics"], ratings.score);
     ratings.is_pooled = declared["ports"].kind() == RD_LIST && declared["ports"].list().size() > 1;
-    if (const Value& ends = declared["percent_of"]; !ends.is_null()) {
-      ratings.percent_of = Interval{ends.list()[0].number(), ends.list()[1].number()};
-    }
+    ratings.percent_of = to_interval(declared["percent_of"]);
   }
   const ByPixels by_pixels{request.by_pixels, run.folder};
   const auto add = [&](const ItemRow& item) {

@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "base/fields.hpp"
 #include "report/html.hpp"
 #include "store/run_folder.hpp"
 
@@ -19,10 +20,11 @@ constexpr size_t most_gallery_bytes = size_t{64} << 20;
 void add_items(
     std::ostream& page, const Database& database, const std::string& stage, size_t index) {
   DataBlock block(page, fmt::format("items-{}", index));
-  database.for_each_item_as_json(stage, [&](std::string_view json) {
-    block.add_json(json);
-    return block.bytes() < most_gallery_bytes;
-  });
+  database.for_each_item_as_json(
+      stage, Database::Transcripts::as_deltas, [&](std::string_view json) {
+        block.add_json(json);
+        return block.bytes() < most_gallery_bytes;
+      });
 }
 
 void add_groups(
@@ -39,9 +41,7 @@ std::string title_of(const std::filesystem::path& run) {
   return is_a_seed ? run.parent_path().filename() / run.filename() : run.filename();
 }
 
-}  // namespace
-
-Record curves_of(const Database& database, const StageRow& stage) {
+Record curves_of_stage(const Database& database, const StageRow& stage) {
   struct Curve {
     std::string name;
     List points;
@@ -49,15 +49,24 @@ Record curves_of(const Database& database, const StageRow& stage) {
   std::vector<Curve> curves;
   const int64_t width = (stage.step - 1) / most_curve_points + 1;
   for (const CurvePoint& point : database.curves(stage.name, width)) {
-    Curve* known = find_named(curves, point.name);
-    Curve& curve = known != nullptr ? *known : curves.emplace_back(point.name);
-    curve.points.emplace_back(List{point.last_step + 1, point.mean, point.lowest, point.highest});
+    find_or_add(curves, point.name)
+        .points.emplace_back(List{point.last_step + 1, point.mean, point.lowest, point.highest});
   }
   Record record;
   for (Curve& curve : curves) {
     record.set(curve.name, std::move(curve.points));
   }
   return record;
+}
+
+}  // namespace
+
+Record curves_of(const Database& database) {
+  Record stages;
+  for (const StageRow& stage : database.stages()) {
+    stages.set(stage.name, curves_of_stage(database, stage));
+  }
+  return stages;
 }
 
 void add_passages(
@@ -76,17 +85,13 @@ void add_passages(
 void write_report(
     const std::filesystem::path& run, const Database& database, const Record& summary, bool live) {
   const std::vector<StageRow> stages = database.stages();
-  Record curves;
-  for (const StageRow& stage : stages) {
-    curves.set(stage.name, curves_of(database, stage));
-  }
   const Record figures{
       {"page", "run"},
       {"name", title_of(std::filesystem::canonical(run))},
       {"written", std::time(nullptr)},
       {"live", live},
       {"summary", summary},
-      {"curves", std::move(curves)},
+      {"curves", curves_of(database)},
       {"outline", database.fact("outline")},
       {"nodes", database.fact("nodes")},
       {"memory_timeline", database.fact("memory_timeline")}};

@@ -7,8 +7,8 @@
 
 namespace redraft {
 
-/// {NAME: [[step, mean, lowest, highest], ...]}, with steps counted from 1.
-Record curves_of(const Database& database, const StageRow& stage);
+/// {STAGE: {NAME: [[step, mean, lowest, highest], ...]}}, with steps counted from 1.
+Record curves_of(const Database& database);
 
 /// The block "passages-ID", from which a page writes out the stage's transcripts.
 void add_passages(

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/fields.hpp"
 #include "stages/metric.hpp"
 
 namespace redraft {
@@ -9,8 +10,7 @@ namespace redraft {
 namespace {
 
 List outlined_stages(const Database& database) {
-  const Value outline = database.fact("outline");
-  return outline.is_null() ? List() : outline["stages"].list();
+  return elements_of(database.fact("outline")["stages"]);
 }
 
 void add_nodes(
@@ -52,7 +52,7 @@ std::optional<Interval> StageFacts::scale_of(const std::string& metric) const {
     const bool is_part = is_part_of(metric, name);
     const Value& scale = is_part ? field_scale(whole, metric.substr(name.size() + 1)) : whole;
     if ((is_part || metric == name) && scale.kind() == RD_LIST) {
-      return Interval{scale.list()[0].number(), scale.list()[1].number()};
+      return to_interval(scale);
     }
   }
   return std::nullopt;
@@ -92,6 +92,24 @@ List stages_to_come(const Database& database) {
     }
   }
   return names;
+}
+
+Value editor_calls(const Database& database, const StageRow& stage, int64_t items) {
+  const bool evaluates = stage.settings["kind"] == "eval" && stage.settings["stored"].is_null();
+  if (!evaluates || items == 0) {
+    return {};
+  }
+  std::map<std::string, Value> editors = outlined_nodes(database, stage.name);
+  std::erase_if(editors, [](const auto& node) { return node.second["role"] != "editor"; });
+  if (editors.empty()) {
+    return {};
+  }
+  int64_t total = 0;
+  for (const auto& [path, calls] : database.call_counts(stage.name)) {
+    total += editors.contains(without_indexes(path)) ? calls : 0;
+  }
+  return Record{
+      {"total", total}, {"mean", static_cast<double>(total) / static_cast<double>(items)}};
 }
 
 }  // namespace redraft

@@ -41,4 +41,8 @@ Value effective_limit(const Database& database);
 /// The stages of the run that have not begun.
 List stages_to_come(const Database& database);
 
+/// {total, mean} over an eval stage's `items`: the calls of nodes whose role is editor, also those
+/// that failed or that the cache answered. Null with no such node, or for stored outputs.
+Value editor_calls(const Database& database, const StageRow& stage, int64_t items);
+
 }  // namespace redraft

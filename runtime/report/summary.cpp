@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "report/editor_calls.hpp"
+#include "base/fields.hpp"
 #include "report/estimate.hpp"
 #include "report/paired.hpp"
 #include "report/stage_facts.hpp"
@@ -22,14 +22,7 @@ using Scales = std::map<std::string, std::optional<Interval>>;
 /// For each metric that has a `truth`.
 using Classifiers = std::map<std::string, Classifier>;
 
-/// Whether the item has a failure in the metric, or in the whole that it is a part of.
-bool has_failed_in(const Record& details, const std::string& metric) {
-  const auto covers = [&](const Value& whole) { return belongs_to(metric, whole.text()); };
-  const Value& failed = details["unscored"];
-  return !failed.is_null() && std::ranges::any_of(failed.list(), covers);
-}
-
-/// Whether it has that, or a score or a prediction.
+/// Whether the item has a score, a prediction or a failure in the metric.
 bool is_accounted_for(const Record& details, const std::string& metric) {
   const auto covers = [&](const std::string& whole) { return belongs_to(metric, whole); };
   return std::ranges::any_of(details["scores"].record() | std::views::keys, covers) ||
@@ -44,7 +37,6 @@ class Metrics {
 
   void add(const ItemRow& item) {
     const Record& details = item.details;
-    const List failed = details["unscored"].is_null() ? List() : details["unscored"].list();
     for (const auto& [name, scores] : details["scores"].record()) {
       const List values = score_list(scores);
       Named& metric = named(name);
@@ -59,12 +51,10 @@ class Metrics {
         metric.estimate.failed[label].scores.add(sum, static_cast<double>(values.size()));
       }
     }
-    if (const Value& predictions = details["predictions"]; !predictions.is_null()) {
-      for (const std::string& name : predictions.record() | std::views::keys) {
-        named(name).predicted.push_back(predicted_item(item, name));
-      }
+    for (const std::string& name : fields_of(details["predictions"]) | std::views::keys) {
+      named(name).predicted.push_back(predicted_item(item, name));
     }
-    for (const Value& name : failed) {
+    for (const Value& name : elements_of(details["unscored"])) {
       ++named(name.text()).estimate.failed[macro_class(details, name.text())].items;
     }
   }
@@ -163,10 +153,7 @@ class Metrics {
     List ids;
   };
 
-  Named& named(const std::string& name) {
-    Named* known = find_named(metrics_, name);
-    return known != nullptr ? *known : metrics_.emplace_back(name);
-  }
+  Named& named(const std::string& name) { return find_or_add(metrics_, name); }
 
   /// An item that failed gave no keys, and was noted under its metric's whole name. That is added
   /// to each of the metric's parts.
@@ -194,10 +181,8 @@ using Groups = std::map<std::string, std::map<std::string, Metrics>>;
 
 void for_each_group_of(
     const ItemRow& item, Groups& by, const std::function<void(Metrics&)>& visit) {
-  if (!item.details["by"].is_null()) {
-    for (const auto& [key, label] : item.details["by"].record()) {
-      visit(by[key][label.text()]);
-    }
+  for (const auto& [key, label] : fields_of(item.details["by"])) {
+    visit(by[key][label.text()]);
   }
 }
 
@@ -230,8 +215,7 @@ Record training_metrics(const Database& database, const StageRow& stage, const S
   };
   std::vector<Figure> figures;
   for (const MetricRow& row : database.metrics(stage.name, stage.step * 9 / 10)) {
-    Figure* known = find_named(figures, row.name);
-    Figure& figure = known != nullptr ? *known : figures.emplace_back(row.name);
+    Figure& figure = find_or_add(figures, row.name);
     if (row.n > 0) {
       const auto count = static_cast<double>(row.n);
       figure.estimate.classes[""].add(row.mean * count, count);
@@ -279,23 +263,13 @@ Record scales_of(const Value& figures, const auto& scale_of) {
   return scales;
 }
 
-void add_training_notes(const Database& database, const std::string& stage, Record& summary) {
-  if (const Value notes = database.fact(training_fact(stage)); !notes.is_null()) {
-    for (const auto& [key, value] : notes["summary"].record()) {
-      summary.set(key, value);
-    }
-  }
-}
-
 }  // namespace
 
 Record summarise_stage(const Database& database, const StageRow& stage) {
   const StageFacts facts(database, stage.name);
   Metrics all;
-  if (const Value& declared = stage.settings["metrics"]; !declared.is_null()) {
-    for (const auto& [name, ports] : declared.record()) {
-      all.declare(name);
-    }
+  for (const auto& [name, ports] : fields_of(stage.settings["metrics"])) {
+    all.declare(name);
   }
   for (const std::string& name : facts.metrics()) {
     all.declare(name);
@@ -368,12 +342,15 @@ Record summarise_stage(const Database& database, const StageRow& stage) {
     summary.set("dropped", to_record(yield.dropped, std::identity()));
     summary.set("rows", yield.rows);
   }
-  add_training_notes(database, stage.name, summary);
+  const Value notes = database.fact(training_fact(stage.name));
+  for (const auto& [key, value] : fields_of(notes["summary"])) {
+    summary.set(key, value);
+  }
   return summary;
 }
 
 Record declaration_of(const Value& metrics, const std::string& name) {
-  for (const auto& [whole, metric] : metrics.is_null() ? Record() : metrics.record()) {
+  for (const auto& [whole, metric] : fields_of(metrics)) {
     if (belongs_to(name, whole)) {
       return metric.kind() == RD_RECORD ? metric.record() : Record{{"ports", metric}};
     }
@@ -382,14 +359,17 @@ Record declaration_of(const Value& metrics, const std::string& name) {
 }
 
 std::string macro_class(const Record& details, const std::string& name) {
-  if (!details["macro"].is_null()) {
-    for (const auto& [metric, label] : details["macro"].record()) {
-      if (belongs_to(name, metric)) {
-        return label.text();
-      }
+  for (const auto& [metric, label] : fields_of(details["macro"])) {
+    if (belongs_to(name, metric)) {
+      return label.text();
     }
   }
   return {};
+}
+
+bool has_failed_in(const Record& details, const std::string& metric) {
+  const auto covers = [&](const Value& whole) { return belongs_to(metric, whole.text()); };
+  return std::ranges::any_of(elements_of(details["unscored"]), covers);
 }
 
 std::string cluster_of(const ItemRow& item) {

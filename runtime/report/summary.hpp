@@ -20,6 +20,9 @@ Record declaration_of(const Value& metrics, const std::string& name);
 /// The class within which the item's score for the metric is averaged; empty without `macro`.
 std::string macro_class(const Record& details, const std::string& name);
 
+/// Whether the item has a failure in the metric, or in the whole that it is a part of.
+bool has_failed_in(const Record& details, const std::string& metric);
+
 /// Empty unless the item's stage has a `cluster`.
 std::string cluster_of(const ItemRow& item);
 

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/console.hpp"
+#include "base/fields.hpp"
 #include "base/reading.hpp"
 #include "report/across_runs.hpp"
 #include "report/estimate.hpp"
@@ -67,9 +68,7 @@ Record figure_of_arm(const List& stage, const std::string& metric, const Value& 
   bool lower_is_better = false;
   Interval scale = any_number;
   for (const Value& run : stage) {
-    if (const Value& ends = run["scales"][metric]; !ends.is_null()) {
-      scale = {ends.list()[0].number(), ends.list()[1].number()};
-    }
+    scale = to_interval(run["scales"][metric]).value_or(scale);
     const Value& figure = run["metrics"][metric];
     lower_is_better = lower_is_better || figure["lower_is_better"] == Value(true);
     means.push_back(figure["mean"]);
@@ -119,8 +118,8 @@ Value with_validation(const Value& stage) {
 /// What a run's figures must be read with: "rl: collapse at step 40".
 List warnings_of(const Value& summary) {
   List lines;
-  for (const auto& [name, stage] : summary.is_null() ? Record() : summary["stages"].record()) {
-    for (const Value& one : stage["warnings"].is_null() ? List() : stage["warnings"].list()) {
+  for (const auto& [name, stage] : fields_of(summary["stages"])) {
+    for (const Value& one : elements_of(stage["warnings"])) {
       lines.emplace_back(
           fmt::format("{}: {} at step {}", name, one["kind"].text(), one["step"].integer()));
     }
@@ -163,7 +162,7 @@ List stages_in_order(const List& arms) {
 
 /// Adds each model's usage in `now`, less what it was `before`.
 void add_usage(Record& totals, const Value& now, const Value& before) {
-  for (const auto& [model, usage] : now.is_null() ? Record() : now.record()) {
+  for (const auto& [model, usage] : fields_of(now)) {
     const auto number = [](const Value& value) { return value.is_null() ? 0 : value.number(); };
     Record total;
     for (const auto& [name, value] : usage.record()) {
@@ -198,16 +197,12 @@ Record usage_of_runs(const fs::path& folder, std::vector<std::string> runs) {
   return totals;
 }
 
-std::string seed_cell(const Value& value) {
-  return value.is_null() ? "-" : fmt::format("{:.3f}", value.number());
-}
-
 /// The mean, the spread, the count, `columns` of the seeds' own figures, and the difference.
 void add_arm_cells(std::vector<std::string>& row, const Value& figure, size_t columns) {
   row.insert(
-      row.end(), {seed_cell(figure["mean"]), seed_cell(figure["sd"]), to_label(figure["n"])});
+      row.end(), {number_cell(figure["mean"]), number_cell(figure["sd"]), to_label(figure["n"])});
   for (const Value& value : figure["values"].list() | std::views::take(columns)) {
-    row.push_back(seed_cell(value));
+    row.push_back(number_cell(value));
   }
   if (figure["difference"].is_null()) {
     row.resize(row.size() + 3);
@@ -260,7 +255,7 @@ std::string figures_table(const Record& summary) {
       }
     }
   }
-  return rows.size() > 1 ? align_columns(rows) + "\n" : "";
+  return table_unless_empty(rows);
 }
 
 std::string settings_table(const List& arms) {
@@ -366,8 +361,7 @@ class ArmCurves {
       for (const CurvePoint& point : database.curves(stage, width)) {
         add(stage, point.name, std::min(most, ((point.last_step / width) + 1) * width), point.mean);
       }
-      const Value& validations = summary["stages"][stage]["validation"];
-      for (const Value& validation : validations.is_null() ? List() : validations.list()) {
+      for (const Value& validation : elements_of(summary["stages"][stage]["validation"])) {
         for (const auto& [metric, figure] : validation["metrics"].record()) {
           add(stage, "validation: " + metric, validation["step"].integer(), figure["mean"]);
         }
@@ -377,10 +371,7 @@ class ArmCurves {
 
   void add(const std::string& stage, const std::string& name, int64_t step, const Value& value) {
     if (!value.is_null()) {
-      Curve* known = find_named(stages_[stage], name);
-      (known != nullptr ? *known : stages_[stage].emplace_back(name))
-          .points[step]
-          .add(value.number());
+      find_or_add(stages_[stage], name).points[step].add(value.number());
     }
   }
 

@@ -6,22 +6,14 @@
 #include <ranges>
 
 #include "base/console.hpp"
+#include "base/fields.hpp"
+#include "base/json.hpp"
 #include "memory/size.hpp"
 #include "stages/progress.hpp"
 
 namespace redraft {
 
 namespace {
-
-std::string mean_cell(const Value& figure) {
-  return figure["mean"].is_null() ? "-" : fmt::format("{:.3f}", figure["mean"].number());
-}
-
-std::string interval_cell(const Value& ends) {
-  return ends.is_null()
-             ? "-"
-             : fmt::format("{:.3f} to {:.3f}", ends.list()[0].number(), ends.list()[1].number());
-}
 
 /// A line for each metric of each group would then run to pages.
 bool has_many_metrics(const Value& stage) {
@@ -42,7 +34,7 @@ std::string group_tables(const std::string& name, const Value& stage) {
     for (const auto& [label, metrics] : groups.record()) {
       std::vector<std::string>& row = rows.emplace_back(std::vector{label});
       for (const auto& [metric, overall] : stage["metrics"].record()) {
-        row.push_back(mean_cell(metrics[metric]));
+        row.push_back(number_cell(metrics[metric]["mean"]));
         if (const Value& failed = metrics[metric]["failed"];
             !failed.is_null() && failed.integer() > 0) {
           row.back() += fmt::format(" ({} failed)", failed.integer());
@@ -88,23 +80,38 @@ void add_stage(Rows& rows, const std::string& name, const Value& stage) {
   rows[first][time_column] = format_duration(stage["seconds"].number());
 }
 
+/// The confusion matrices, and the calibration bins of the whole data but not of each group.
 std::string classification_tables(const Record& stages) {
-  ClassificationTables tables;
-  for (const auto& [name, stage] : stages) {
-    const auto add = [&, &stage_name = name](const Value& metrics, const std::string& group) {
-      for (const auto& [metric, figure] : metrics.record()) {
-        const std::string whole = metric.substr(0, metric.rfind('.'));
-        tables.add(fmt::format("{}: {}{}", stage_name, whole, group), figure, group.empty());
+  Rows confusion{{"confusion", "true yes", "false yes", "false no", "true no"}};
+  Rows bins{{"calibration", "bin", "mean probability", "share of yes", "n"}};
+  const auto add = [&](const std::string& stage, const Value& metrics, const std::string& group) {
+    for (const auto& [metric, figure] : metrics.record()) {
+      const std::string label =
+          fmt::format("{}: {}{}", stage, metric.substr(0, metric.rfind('.')), group);
+      if (const Value& counts = figure["confusion"]; !counts.is_null()) {
+        auto& row = confusion.emplace_back(std::vector{label});
+        std::ranges::transform(
+            counts.record() | std::views::values, std::back_inserter(row), to_label);
       }
-    };
-    add(stage["metrics"], "");
-    for (const auto& [key, groups] : stage["by"].is_null() ? Record() : stage["by"].record()) {
+      for (const Value& bin : group.empty() ? elements_of(figure["bins"]) : List()) {
+        bins.push_back(
+            {label,
+             interval_cell(List{bin["low"], bin["high"]}),
+             number_cell(bin["confidence"]),
+             number_cell(bin["share"]),
+             to_label(bin["n"])});
+      }
+    }
+  };
+  for (const auto& [name, stage] : stages) {
+    add(name, stage["metrics"], "");
+    for (const auto& [key, groups] : fields_of(stage["by"])) {
       for (const auto& [label, metrics] : groups.record()) {
-        add(metrics, fmt::format(" ({} = {})", key, label));
+        add(name, metrics, fmt::format(" ({} = {})", key, label));
       }
     }
   }
-  return tables.text();
+  return table_unless_empty(confusion) + table_unless_empty(bins);
 }
 
 /// Empty unless some stage draws more than once for an item.
@@ -113,7 +120,7 @@ std::string editor_calls_table(const Record& stages) {
   bool scales = false;
   for (const auto& [name, stage] : stages) {
     if (const Value& calls = stage["editor_calls"]; !calls.is_null()) {
-      rows.push_back({name, std::to_string(calls["total"].integer()), mean_cell(calls)});
+      rows.push_back({name, std::to_string(calls["total"].integer()), number_cell(calls["mean"])});
       scales = scales || calls["mean"].number() > 1;
     }
   }
@@ -132,7 +139,7 @@ std::string paired_table(const Record& stages) {
       }
     }
   }
-  return rows.size() > 1 ? align_columns(rows) + "\n" : "";
+  return table_unless_empty(rows);
 }
 
 /// "before: <what>: 2 refused, 1 timed_out", or nothing.
@@ -168,13 +175,13 @@ std::string training_lines(const std::string& name, const Value& stage) {
   if (stage["stopped_early"] == Value(true)) {
     lines += fmt::format("{}: stopped early at step {}\n", name, stage["steps"].integer());
   }
-  for (const Value& one : stage["validation"].is_null() ? List() : stage["validation"].list()) {
+  for (const Value& one : elements_of(stage["validation"])) {
     const bool is_best = one["step"] == stage["best_step"];
     if (is_best || one["step"] == stage["steps"]) {
       lines += fmt::format(
           "{}: validation at step {}{}:", name, one["step"].integer(), is_best ? ", the best" : "");
       for (const auto& [metric, figure] : one["metrics"].record()) {
-        lines += fmt::format("  {} {}", console::printable(metric), mean_cell(figure));
+        lines += fmt::format("  {} {}", console::printable(metric), number_cell(figure["mean"]));
       }
       lines += "\n";
     }
@@ -182,7 +189,7 @@ std::string training_lines(const std::string& name, const Value& stage) {
   if (const Value& failed = stage["validation_failures"]; !failed.is_null() && failed != Value(0)) {
     lines += fmt::format("{}: {} item(s) failed in its validations\n", name, failed.integer());
   }
-  for (const Value& warning : stage["warnings"].is_null() ? List() : stage["warnings"].list()) {
+  for (const Value& warning : elements_of(stage["warnings"])) {
     lines += fmt::format("{}: {}\n", name, console::printable(warning["message"].text()));
   }
   return lines;
@@ -242,36 +249,20 @@ std::string hints(const std::string& name, const Value& stage) {
 
 }  // namespace
 
+std::string number_cell(const Value& number) {
+  return number.is_null() ? "-" : fmt::format("{:.3f}", number.number());
+}
+
+std::string interval_cell(const Value& ends) {
+  return ends.is_null() ? "-" : number_cell(ends.list()[0]) + " to " + number_cell(ends.list()[1]);
+}
+
 void add_figure_cells(std::vector<std::string>& row, const Value& figure) {
   row.insert(
       row.end(),
-      {mean_cell(figure),
+      {number_cell(figure["mean"]),
        interval_cell(figure["interval"]),
        std::to_string(figure["n"].integer())});
-}
-
-void ClassificationTables::add(const std::string& label, const Value& figure, bool whole) {
-  if (const Value& counts = figure["confusion"]; !counts.is_null()) {
-    std::vector<std::string>& row = confusion_.emplace_back(std::vector{label});
-    for (const Value& count : counts.record() | std::views::values) {
-      row.push_back(std::to_string(count.integer()));
-    }
-  }
-  for (const Value& bin : whole && !figure["bins"].is_null() ? figure["bins"].list() : List()) {
-    bins_.push_back(
-        {label,
-         interval_cell(List{bin["low"], bin["high"]}),
-         fmt::format("{:.3f}", bin["confidence"].number()),
-         fmt::format("{:.3f}", bin["share"].number()),
-         std::to_string(bin["n"].integer())});
-  }
-}
-
-std::string ClassificationTables::text() const {
-  const auto table = [](const Rows& rows) {
-    return rows.size() > 1 ? align_columns(rows) + "\n" : "";
-  };
-  return table(confusion_) + table(bins_);
 }
 
 std::string caveats(const Value& stage, const Value& figure) {
@@ -321,7 +312,7 @@ std::string usage_table(const Record& summary) {
     }
     row.push_back(usage["cost"].is_null() ? "-" : fmt::format("{:.4f}", usage["cost"].number()));
   }
-  return rows.size() > 1 ? align_columns(rows) + "\n" : "";
+  return table_unless_empty(rows);
 }
 
 std::string align_columns(Rows rows, std::string_view indent) {
@@ -342,6 +333,10 @@ std::string align_columns(Rows rows, std::string_view indent) {
     text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
   }
   return text;
+}
+
+std::string table_unless_empty(const Rows& rows) {
+  return rows.size() > 1 ? align_columns(rows) + "\n" : "";
 }
 
 std::string summary_table(const Record& summary) {

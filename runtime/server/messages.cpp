@@ -5,6 +5,7 @@
 
 #include <redraft/cxx/suggest.hpp>
 
+#include "base/fields.hpp"
 #include "base/json.hpp"
 #include "base/limit.hpp"
 #include "graph/scale.hpp"
@@ -101,7 +102,7 @@ Record outputs_of(const ServedGraph& graph, const LaneResult& result) {
   for (size_t i = 0; i < result.readings.size(); ++i) {
     if (const Value& value = result.readings[i].value; !value.is_null()) {
       const auto& [node, port] = graph.outputs()[i];
-      Record ports = nodes[node].is_null() ? Record() : nodes[node].record();
+      Record ports = fields_of(nodes[node]);
       ports.set(port.name, with_urls(value));
       nodes.set(node, std::move(ports));
     }
@@ -156,7 +157,7 @@ GraphRequest::GraphRequest(const ServedGraph& graph, std::string_view body) : gr
   if (!tested) {
     throw Rejection(400, "'tested' must be a list of the names of fields");
   }
-  for (const Value& field : tested->is_null() ? List() : tested->list()) {
+  for (const Value& field : elements_of(*tested)) {
     const std::string name = to_label(field);
     if (find_named(graph.fields(), name) == nullptr) {
       const std::string hint = rd::did_you_mean(name, names_of(graph.fields()));

@@ -35,8 +35,7 @@ void warn_of_untrained(const Stage& stage, const Stage& served) {
       console::warn(
           fmt::format(
               "'{0}' is served as it was before the stage '{1}' trained it; for the trained "
-              "weights, "
-              "add --set models.{0}.from_run=RUN:{1}",
+              "weights, add --set models.{0}.from_run=RUN:{1}",
               model->name,
               stage.name()));
     }

@@ -75,16 +75,16 @@ std::optional<Encoded> encode_output(const Record& output) {
 }
 
 /// False when the key is taken.
-bool insert(SQLite::Database& sqlite, const std::string& key, const Encoded& reply) {
-  SQLite::Statement put_reply(sqlite, "INSERT OR IGNORE INTO replies VALUES (?, ?)");
-  sql::execute(put_reply, key, reply.json);
-  if (put_reply.getChanges() == 0) {
+bool insert(sql::Connection& sqlite, const std::string& key, const Encoded& reply) {
+  sqlite.execute("INSERT OR IGNORE INTO replies VALUES (?, ?)", key, reply.json);
+  if (sqlite.getChanges() == 0) {
     return false;
   }
   for (int position = 0; const auto& [kind, content] : reply.attachments) {
     SQLite::Statement put(sqlite, "INSERT INTO attachments VALUES (?, ?, ?, ?)");
     put.bindNoCopy(4, content.data(), static_cast<int>(content.size()));
-    sql::execute(put, key, position++, kind);
+    SQLite::bind(put, key, position++, kind);
+    put.exec();
   }
   return true;
 }
@@ -102,7 +102,7 @@ CallCache::CallCache(const std::filesystem::path& folder, Access access)
     if (access == Access::shared) {
       lock.emplace(folder, FolderLock::Contention::wait);
     }
-    sqlite_ = std::make_unique<SQLite::Database>(
+    sqlite_ = std::make_unique<sql::Connection>(
         file_.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, sql::busy_milliseconds);
     sqlite_->exec("PRAGMA locking_mode = EXCLUSIVE");
     sqlite_->exec(
@@ -145,17 +145,17 @@ std::optional<Record> CallCache::find(const std::string& key) {
   std::optional<std::string> output;
   std::vector<Attachment> attachments;
   exclusively([&] {
-    SQLite::Statement rows(
-        *sqlite_,
-        "SELECT is_image, content, output FROM replies LEFT JOIN attachments USING (key) "
-        "WHERE key = ? ORDER BY position");
-    rows.bind(1, key);
-    while (rows.executeStep()) {
-      output = rows.getColumn(2).getString();
-      if (!rows.getColumn(0).isNull()) {
-        attachments.push_back(read_attachment(rows));
+    const auto take = [&](SQLite::Statement& row) {
+      output = row.getColumn(2).getString();
+      if (!row.getColumn(0).isNull()) {
+        attachments.push_back(read_attachment(row));
       }
-    }
+    };
+    sqlite_->for_each_row(
+        "SELECT is_image, content, output FROM replies LEFT JOIN attachments USING (key) "
+        "WHERE key = ? ORDER BY position",
+        take,
+        key);
   });
   if (!output) {
     return std::nullopt;
@@ -189,25 +189,20 @@ void CallCache::keep(std::span<const Entry> entries) {
 }
 
 void CallCache::forget(const std::string& key) {
-  exclusively([&] {
-    SQLite::Statement remove(*sqlite_, "DELETE FROM replies WHERE key = ?");
-    sql::execute(remove, key);
-  });
+  exclusively([&] { sqlite_->execute("DELETE FROM replies WHERE key = ?", key); });
 }
 
 bool CallCache::rename(const std::string& from, const std::string& to) {
   return exclusively([&] {
     const auto one = [](SQLite::Statement& /*row*/) { return 1; };
-    if (sql::query(*sqlite_, "SELECT 1 FROM replies WHERE key = ?", one, from).empty()) {
+    if (sqlite_->query("SELECT 1 FROM replies WHERE key = ?", one, from).empty()) {
       return false;
     }
     SQLite::Transaction transaction(*sqlite_, SQLite::TransactionBehavior::IMMEDIATE);
     sqlite_->exec("PRAGMA defer_foreign_keys = 1");
-    SQLite::Statement reply(*sqlite_, "UPDATE OR IGNORE replies SET key = ? WHERE key = ?");
-    sql::execute(reply, to, from);
-    if (reply.getChanges() > 0) {
-      SQLite::Statement attachments(*sqlite_, "UPDATE attachments SET key = ? WHERE key = ?");
-      sql::execute(attachments, to, from);
+    sqlite_->execute("UPDATE OR IGNORE replies SET key = ? WHERE key = ?", to, from);
+    if (sqlite_->getChanges() > 0) {
+      sqlite_->execute("UPDATE attachments SET key = ? WHERE key = ?", to, from);
     }
     transaction.commit();
     return true;
@@ -218,16 +213,15 @@ Record CallCache::first_defaults(const std::string& use, const Record& today) {
   return exclusively([&] {
     SQLite::Transaction transaction(*sqlite_, SQLite::TransactionBehavior::IMMEDIATE);
     sqlite_->exec(defaults_schema);
-    SQLite::Statement put(*sqlite_, "INSERT OR IGNORE INTO defaults VALUES (?, ?, ?)");
     for (const auto& [option, value] : today) {
-      sql::execute(put, use, option, to_json(value));
+      sqlite_->execute(
+          "INSERT OR IGNORE INTO defaults VALUES (?, ?, ?)", use, option, to_json(value));
     }
     transaction.commit();
     const auto field = [](SQLite::Statement& row) {
       return Record::Field(row.getColumn(0).getString(), from_json(row.getColumn(1).getString()));
     };
-    return Record(
-        sql::query(*sqlite_, "SELECT option, value FROM defaults WHERE use = ?", field, use));
+    return Record(sqlite_->query("SELECT option, value FROM defaults WHERE use = ?", field, use));
   });
 }
 

@@ -8,11 +8,11 @@
 
 #include "base/value.hpp"
 
-namespace SQLite {
-class Database;
-}
-
 namespace redraft {
+
+namespace sql {
+class Connection;
+}
 
 /// Safe on any thread, and on a network's file system.
 class CallCache {
@@ -59,7 +59,7 @@ class CallCache {
 
   std::filesystem::path file_;
   std::mutex mutex_;
-  std::unique_ptr<SQLite::Database> sqlite_;
+  std::unique_ptr<sql::Connection> sqlite_;
 };
 
 }  // namespace redraft

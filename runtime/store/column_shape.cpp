@@ -2,11 +2,12 @@
 
 #include <map>
 
+#include "base/fields.hpp"
+
 namespace redraft {
 
 ColumnShape& ColumnShape::part(const std::string& field) {
-  ColumnShape* known = find_named(parts, field);
-  return known != nullptr ? *known : parts.emplace_back(field);
+  return find_or_add(parts, field);
 }
 
 void ColumnShape::add(const Value& value) {

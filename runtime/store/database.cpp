@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <boost/scope/defer.hpp>
 #include <boost/scope/scope_fail.hpp>
 #include <cmath>
 #include <ranges>
@@ -97,6 +96,14 @@ std::string open_group(int64_t step, const std::string& kind, std::string_view d
       R"({{"step":{},"kind":{},{})", step, to_json(kind), details.substr(1, details.size() - 2));
 }
 
+/// Adds any deltas, and the closing brace.
+std::string closed(std::string open, const std::string& deltas) {
+  if (!deltas.empty()) {
+    open.append(R"(,"transcripts":)").append(deltas);
+  }
+  return open += '}';
+}
+
 /// `group` without the transcripts of its rollouts' calls.
 Record without_transcripts(Record group) {
   List rollouts = group["rollouts"].list();
@@ -123,70 +130,6 @@ constexpr const char* select_calls =
 
 }  // namespace
 
-/// Prepares each statement once, and runs one statement or transaction at a time.
-class Database::Connection : public SQLite::Database {
- public:
-  using SQLite::Database::Database;
-
-  std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
-
-  /// Each row, as `convert` makes it.
-  auto query(std::string_view sql, const auto& convert, const auto&... arguments) {
-    std::vector<decltype(convert(std::declval<SQLite::Statement&>()))> rows;
-    for_each_row(sql, [&](SQLite::Statement& row) { rows.push_back(convert(row)); }, arguments...);
-    return rows;
-  }
-
-  void execute(std::string_view sql, const auto&... arguments) {
-    for_each_row(sql, [](SQLite::Statement& /*row*/) {}, arguments...);
-  }
-
-  /// What `read` queries is of one moment, whatever another process commits.
-  void read_at_once(const std::function<void()>& read) {
-    const auto held = lock();
-    execute("SAVEPOINT reading");
-    const boost::scope::defer_guard end([this] { tryExec("RELEASE reading"); });
-    read();
-  }
-
-  /// All or nothing. One within another is a part of that.
-  void transaction(const std::function<void()>& write) try {
-    const auto held = lock();
-    if (is_writing_) {
-      return write();
-    }
-    is_writing_ = true;
-    const boost::scope::defer_guard end([this] { is_writing_ = false; });
-    SQLite::Transaction whole(*this);
-    write();
-    whole.commit();
-  } catch (const SQLite::Exception& error) {
-    // SQLite's own message names no file.
-    throw std::runtime_error(fmt::format("cannot write {}: {}", getFilename(), error.what()));
-  }
-
- private:
-  void for_each_row(std::string_view sql, const auto& visit, const auto&... arguments) {
-    const auto held = lock();
-    auto found = statements_.find(sql);
-    if (found == statements_.end()) {
-      found = statements_.try_emplace(std::string(sql), *this, std::string(sql)).first;
-    }
-    SQLite::Statement& statement = found->second;
-    const boost::scope::defer_guard unlock_the_file([&] { statement.tryReset(); });
-    if constexpr (sizeof...(arguments) > 0) {
-      SQLite::bind(statement, arguments...);
-    }
-    while (statement.executeStep()) {
-      visit(statement);
-    }
-  }
-
-  std::recursive_mutex mutex_;
-  std::map<std::string, SQLite::Statement, std::less<>> statements_;
-  bool is_writing_ = false;
-};
-
 Record to_record(std::span<const CallRow> calls) {
   Record record;
   for (const CallRow& call : calls) {
@@ -207,7 +150,7 @@ Database::Database(const std::filesystem::path& file, bool writable) {
   try {
     // Even a reader may have to roll back what a killed run left half written.
     const int mode = SQLite::OPEN_READWRITE | (writable ? SQLite::OPEN_CREATE : 0);
-    sqlite_ = std::make_unique<Connection>(file.string(), mode, sql::busy_milliseconds);
+    sqlite_ = std::make_unique<sql::Connection>(file.string(), mode, sql::busy_milliseconds);
     const std::string all_tables = std::string(schema) + later_schema;
     version = sql::open_format(*sqlite_, writable, all_tables.c_str(), format_version);
     if (writable && version == format_version) {
@@ -321,8 +264,7 @@ void Database::remove_stage(const std::string& stage) {
   const char* tables =
       "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE c.name = 'stage'";
   sqlite_->transaction([&] {
-    for (const std::string& table :
-         sqlite_->query(tables, [](auto& row) { return text(row, 0); })) {
+    for (const std::string& table : sqlite_->query(tables, first_text)) {
       sqlite_->execute(
           fmt::format("DELETE FROM {} WHERE instr(stage || '.', ? || '.') = 1", table), stage);
     }
@@ -357,7 +299,7 @@ void Database::put_item(const std::string& stage, const ItemRow& item) {
   if (std::ranges::all_of(item.calls, &Value::is_null, &CallRow::transcript)) {
     return;
   }
-  const std::string json = open_items(stage, item.position, 1).front().second;
+  const std::string json = open_items(stage, item.position, 1).front().json;
   TextIndex context;
   context.add(0, json);
   sqlite_->execute(
@@ -495,7 +437,7 @@ std::set<int64_t> Database::positions(
 
 bool Database::has_success(const std::string& stage) const {
   const char* sql = "SELECT position FROM items WHERE stage = ? AND status = 'ok' LIMIT 1";
-  return !sqlite_->query(sql, [](auto& row) { return integer(row, 0); }, stage).empty();
+  return !sqlite_->query(sql, first_text, stage).empty();
 }
 
 std::vector<ItemRow> Database::items(const std::string& stage, int64_t begin, int64_t count) const {
@@ -511,112 +453,126 @@ std::vector<ItemRow> Database::items(const std::string& stage, int64_t begin, in
 }
 
 /// By pages, so that a slow reader holds neither the file's lock nor all of its rows.
-void Database::for_each_page(
-    const std::string& stage, const std::function<bool(std::span<ItemRow>)>& visit) const {
-  std::vector<ItemRow> page = items(stage, 0, page_size);
-  while (!page.empty() && visit(page)) {
-    page = items(stage, page.back().position + 1, page_size);
-  }
-}
-
 void Database::for_each_item(
     const std::string& stage, const std::function<void(ItemRow&)>& visit) const {
-  for_each_page(stage, [&](std::span<ItemRow> page) {
+  for (std::vector<ItemRow> page = items(stage, 0, page_size); !page.empty();
+       page = items(stage, page.back().position + 1, page_size)) {
     std::ranges::for_each(page, visit);
-    return true;
-  });
+  }
 }
 
 void Database::for_each_whole_item(
     const std::string& stage, const std::function<bool(ItemRow&)>& visit) const {
-  for_each_page(stage, [&](std::span<ItemRow> page) {
-    auto by_position = calls(stage, page.front().position, page.back().position + 1);
-    for (ItemRow& item : page) {
-      item.calls = std::move(by_position[item.position]);
-      const Value written_out = with_transcripts(item_as_json(stage, item.position))["calls"];
-      for (CallRow& call : item.calls) {
-        call.transcript = written_out[call.node]["transcript"];
-      }
-      if (!visit(item)) {
-        return false;
-      }
+  for_each_item_as_json(stage, Transcripts::written_out, [&](std::string_view json) {
+    const Value whole = from_json(json);
+    ItemRow item{
+        whole["position"].integer(), whole["id"].text(), whole["status"].text(), whole.record()};
+    for (const char* name : {"stage", "position", "id", "status", "calls"}) {
+      item.details = without_field(item.details, name);
     }
-    return true;
+    for (const auto& [node, call] : whole["calls"].record()) {
+      const std::string message = call["message"].is_null() ? "" : call["message"].text();
+      item.calls.push_back(
+          {node, call["status"].text(), message, call["output"], call["transcript"]});
+    }
+    return visit(item);
   });
 }
 
-std::vector<std::pair<int64_t, std::string>> Database::open_items(
+std::vector<Database::OpenItem> Database::open_items(
     const std::string& stage, int64_t begin, int64_t count) const {
-  const auto convert_item = [&](auto& row) {
-    return std::pair(integer(row, 0), start_of_item(stage, row));
+  const auto convert = [&](auto& row) {
+    return OpenItem{integer(row, 0), start_of_item(stage, row)};
   };
-  const auto convert_call = [](auto& row) { return std::pair(integer(row, 0), call_as_json(row)); };
-  auto page = sqlite_->query(select_items, convert_item, stage, begin, count);
-  const int64_t end = page.empty() ? begin : page.back().first + 1;
-  const auto calls = sqlite_->query(select_calls, convert_call, stage, begin, end);
-  for (auto& [position, json] : page) {
-    const auto own =
-        std::ranges::equal_range(calls, position, {}, &std::pair<int64_t, std::string>::first);
-    fmt::format_to(std::back_inserter(json), "{}}}", fmt::join(own | std::views::values, ","));
+  std::vector<OpenItem> page = sqlite_->query(select_items, convert, stage, begin, count);
+  const auto add_call = [&](SQLite::Statement& row) {
+    for (OpenItem& item :
+         std::ranges::equal_range(page, integer(row, 0), {}, &OpenItem::position)) {
+      item.json.append(item.call_ends.empty() ? "" : ",").append(call_as_json(row));
+      item.call_ends.emplace_back(text(row, 1), item.json.size() - 1);
+    }
+  };
+  sqlite_->for_each_row(
+      select_calls, add_call, stage, begin, page.empty() ? begin : page.back().position + 1);
+  for (OpenItem& item : page) {
+    item.json += '}';
   }
   return page;
 }
 
-std::string Database::closed(
-    std::string open, const std::string& stage, const std::string& kind, int64_t position) const {
+std::string Database::deltas_at(
+    const std::string& stage, const std::string& kind, int64_t position) const {
   const char* sql = "SELECT deltas FROM transcripts WHERE stage = ? AND kind = ? AND position = ?";
+  std::string deltas;
   if (has_transcripts_) {
-    for (const std::string& deltas : sqlite_->query(sql, first_text, stage, kind, position)) {
-      open.append(R"(,"transcripts":)").append(deltas);
-    }
+    sqlite_->for_each_row(sql, [&](auto& row) { deltas = text(row, 0); }, stage, kind, position);
   }
-  return open += '}';
+  return deltas;
 }
 
-void Database::for_each_item_as_json(
-    const std::string& stage, const std::function<bool(std::string_view)>& visit) const {
-  for (int64_t begin = 0;;) {
-    std::vector<std::string> page;
-    sqlite_->read_at_once([&] {
-      for (auto& [position, open] : open_items(stage, begin, page_size)) {
-        page.push_back(closed(std::move(open), stage, "", position));
-        begin = position + 1;
-      }
-    });
-    if (page.empty() || !std::ranges::all_of(page, visit)) {
-      return;
-    }
+std::string Database::written_out(
+    OpenItem item, const std::string& deltas, std::map<int64_t, std::string>& passages) const {
+  if (deltas.empty()) {
+    return closed(std::move(item.json), deltas);
   }
-}
-
-std::string Database::item_as_json(const std::string& stage, int64_t position) const {
-  std::string json;
-  sqlite_->read_at_once(
-      [&] { json = closed(open_items(stage, position, 1).at(0).second, stage, "", position); });
-  return json;
-}
-
-Record Database::with_transcripts(std::string_view item) const {
-  std::map<int64_t, std::string> passages;
   const auto passage = [&](int64_t id) -> std::string_view {
     if (!passages.contains(id)) {
       passages[id] = sqlite_->query("SELECT text FROM passages WHERE id = ?", first_text, id).at(0);
     }
     return passages[id];
   };
-  Record whole = from_json(item).record();
-  const Value deltas = whole["transcripts"];
-  if (deltas.is_null()) {
-    return whole;
+  const Value by_path = from_json(deltas);
+  std::string json;
+  size_t copied = 0;
+  for (const auto& [path, end] : item.call_ends) {
+    if (const Value& delta = by_path[path]; !delta.is_null()) {
+      json.append(item.json, copied, end - copied).append(R"(,"transcript":)");
+      json += expand_delta(delta.list(), item.json, passage);
+      copied = end;
+    }
   }
-  Record calls = whole["calls"].record();
-  for (const auto& [path, delta] : deltas.record()) {
-    Record call = calls[path].record();
-    call.set("transcript", from_json(expand_delta(delta.list(), item, passage)));
-    calls.set(path, std::move(call));
+  return json.append(item.json, copied) += '}';
+}
+
+std::vector<std::pair<int64_t, std::string>> Database::items_as_json(
+    const std::string& stage, int64_t begin, int64_t count, Transcripts form) const {
+  // A long prompt may be in every transcript, though it is stored once.
+  constexpr size_t most_bytes = size_t{4} << 20;
+  std::vector<std::pair<int64_t, std::string>> page;
+  std::map<int64_t, std::string> passages;
+  size_t bytes = 0;
+  sqlite_->read_at_once([&] {
+    for (OpenItem& item : open_items(stage, begin, count)) {
+      const int64_t position = item.position;
+      const std::string deltas = deltas_at(stage, "", position);
+      page.emplace_back(
+          position,
+          form == Transcripts::as_deltas ? closed(std::move(item.json), deltas)
+                                         : written_out(std::move(item), deltas, passages));
+      bytes += page.back().second.size();
+      if (form == Transcripts::written_out && bytes > most_bytes) {
+        break;
+      }
+    }
+  });
+  return page;
+}
+
+void Database::for_each_item_as_json(
+    const std::string& stage,
+    Transcripts form,
+    const std::function<bool(std::string_view)>& visit) const {
+  auto page = items_as_json(stage, 0, page_size, form);
+  while (!page.empty() && std::ranges::all_of(page | std::views::values, visit)) {
+    // No more than the last page had room for, so that few are read twice.
+    const int64_t count = std::min(page_size, std::ssize(page) + 1);
+    page = items_as_json(stage, page.back().first + 1, count, form);
   }
-  whole.set("calls", std::move(calls));
-  return without_field(whole, "transcripts");
+}
+
+std::string Database::item_as_json(
+    const std::string& stage, int64_t position, Transcripts form) const {
+  return items_as_json(stage, position, 1, form).at(0).second;
 }
 
 std::vector<std::string> Database::groups_as_json(const std::string& stage) const {
@@ -624,7 +580,8 @@ std::vector<std::string> Database::groups_as_json(const std::string& stage) cons
       "SELECT step, kind, details FROM rl_groups WHERE stage = ? ORDER BY rowid",
       [&](auto& row) {
         const int64_t step = integer(row, 0);
-        return closed(open_group(step, text(row, 1), text(row, 2)), stage, text(row, 1), step);
+        return closed(
+            open_group(step, text(row, 1), text(row, 2)), deltas_at(stage, text(row, 1), step));
       },
       stage);
 }
@@ -643,25 +600,10 @@ void Database::for_each_passage(
 }
 
 std::vector<CallRow> Database::calls(const std::string& stage, int64_t position) const {
-  return calls(stage, position, position + 1)[position];
-}
-
-std::map<int64_t, std::vector<CallRow>> Database::calls(
-    const std::string& stage, int64_t begin, int64_t end) const {
-  auto rows = sqlite_->query(
-      select_calls,
-      [](auto& row) {
-        CallRow call{text(row, 1), text(row, 2), text(row, 3), from_json(text(row, 4))};
-        return std::pair(integer(row, 0), std::move(call));
-      },
-      stage,
-      begin,
-      end);
-  std::map<int64_t, std::vector<CallRow>> by_position;
-  for (auto& [position, call] : rows) {
-    by_position[position].push_back(std::move(call));
-  }
-  return by_position;
+  const auto convert = [](auto& row) {
+    return CallRow{text(row, 1), text(row, 2), text(row, 3), from_json(text(row, 4))};
+  };
+  return sqlite_->query(select_calls, convert, stage, position, position + 1);
 }
 
 std::map<std::string, int64_t> Database::call_counts(const std::string& stage) const {

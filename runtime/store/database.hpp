@@ -12,6 +12,10 @@
 
 namespace redraft {
 
+namespace sql {
+class Connection;
+}
+
 class DeltaWriter;
 class TextIndex;
 
@@ -154,17 +158,21 @@ class Database {
   void for_each_whole_item(
       const std::string& stage, const std::function<bool(ItemRow&)>& visit) const;
 
+  enum class Transcripts {
+    as_deltas,   ///< Last, under `transcripts`: a delta (see delta.hpp) for each call's path.
+    written_out  ///< Each under `transcript` in its call.
+  };
+
   /// The same as JSON: {stage, position, id, status, each of its details, calls}. This is several
-  /// times faster, since what was stored is not parsed. Any `transcripts` come last, as a delta
-  /// (see delta.hpp) for each call's path. Their context is that JSON, so its form must not change.
+  /// times faster, since what was stored is not parsed. That JSON is the context of the deltas, so
+  /// its form must not change.
   void for_each_item_as_json(
-      const std::string& stage, const std::function<bool(std::string_view)>& visit) const;
+      const std::string& stage,
+      Transcripts form,
+      const std::function<bool(std::string_view)>& visit) const;
 
   /// One of them, which must be there.
-  std::string item_as_json(const std::string& stage, int64_t position) const;
-
-  /// Such an item, with each transcript written out in its call.
-  Record with_transcripts(std::string_view item) const;
+  std::string item_as_json(const std::string& stage, int64_t position, Transcripts form) const;
 
   /// {step, kind, each of its details}, and `transcripts` as an item has them for each rollout.
   std::vector<std::string> groups_as_json(const std::string& stage) const;
@@ -192,25 +200,28 @@ class Database {
   /// {PATH: delta} as JSON, for the calls that have a transcript.
   std::string deltas_of(const std::string& stage, const Record& calls, const TextIndex& context);
 
-  /// Up to `count` from position `begin` on, each with its position and with no closing brace.
-  std::vector<std::pair<int64_t, std::string>> open_items(
-      const std::string& stage, int64_t begin, int64_t count) const;
+  /// An item's JSON, without its transcripts and its closing brace.
+  struct OpenItem {
+    int64_t position;
+    std::string json;
+    std::vector<std::pair<std::string, size_t>> call_ends;  ///< Each path, and its closing brace.
+  };
 
-  /// `open`, with any transcripts of that item or group, and its closing brace.
-  std::string closed(
-      std::string open, const std::string& stage, const std::string& kind, int64_t position) const;
+  /// Up to `count` from position `begin` on.
+  std::vector<OpenItem> open_items(const std::string& stage, int64_t begin, int64_t count) const;
 
-  /// Until `visit` returns false.
-  void for_each_page(
-      const std::string& stage, const std::function<bool(std::span<ItemRow>)>& visit) const;
+  /// The same, each with its position and its whole JSON.
+  std::vector<std::pair<int64_t, std::string>> items_as_json(
+      const std::string& stage, int64_t begin, int64_t count, Transcripts form) const;
 
-  /// Those at the positions [begin, end), by position.
-  std::map<int64_t, std::vector<CallRow>> calls(
-      const std::string& stage, int64_t begin, int64_t end) const;
+  /// Those of that item or group, as JSON; empty if it has none.
+  std::string deltas_at(const std::string& stage, const std::string& kind, int64_t position) const;
 
-  class Connection;
+  /// `passages` holds those that have been read.
+  std::string written_out(
+      OpenItem item, const std::string& deltas, std::map<int64_t, std::string>& passages) const;
 
-  std::unique_ptr<Connection> sqlite_;
+  std::unique_ptr<sql::Connection> sqlite_;
   mutable std::map<std::string, Value> facts_;  ///< Those that have been read, under its lock.
   bool has_transcripts_ = false;                ///< A run of release 0.1.0 lacks their tables.
   std::unique_ptr<DeltaWriter> deltas_;         ///< It knows passages of `deltas_stage_` alone.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/console.hpp"
+#include "base/fields.hpp"
 #include "base/json.hpp"
 #include "config/load.hpp"
 
@@ -131,10 +132,6 @@ void settle_overlap(std::vector<Arm>& arms, const Setting& axis, bool were_chose
 }
 
 }  // namespace
-
-bool is_within(std::string_view key, std::string_view table) {
-  return key.starts_with(table) && (key.size() == table.size() || key[table.size()] == '.');
-}
 
 Record Arm::settings() const {
   Record settings;

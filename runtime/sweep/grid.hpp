@@ -5,9 +5,6 @@
 
 namespace redraft {
 
-/// Whether the dotted `key` is that of `table`, or of something in it.
-bool is_within(std::string_view key, std::string_view table);
-
 /// One of the config's named arms, with one value for each varied key but the seed.
 struct Arm {
   struct Pick {

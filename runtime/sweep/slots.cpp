@@ -1,6 +1,8 @@
 #include "sweep/slots.hpp"
 
-#include <boost/algorithm/string.hpp>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 
 #include "memory/host_memory.hpp"
 #include "sweep/fork.hpp"

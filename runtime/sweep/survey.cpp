@@ -7,6 +7,7 @@
 
 #include "base/console.hpp"
 #include "base/digest.hpp"
+#include "base/fields.hpp"
 #include "base/json.hpp"
 #include "catalog/identity.hpp"
 #include "catalog/secrets.hpp"
@@ -169,8 +170,7 @@ void check_resume(const Experiment& experiment, const Record& identity, const fs
 class ArmErrors {
  public:
   void add(const std::string& message, const std::string& arm) {
-    Entry* known = find_named(entries_, message);
-    (known != nullptr ? *known : entries_.emplace_back(message)).arms.push_back(arm);
+    find_or_add(entries_, message).arms.push_back(arm);
   }
 
   void throw_if_any() const {
@@ -228,8 +228,8 @@ List survey(
     std::optional<int64_t> limit) {
   List arms;
   ArmErrors errors;
-  std::set<std::string>
-      compared;  // Looking for overlap reads the data, so each stage does it once.
+  // Looking for overlap reads the data, so each stage does it once.
+  std::set<std::string> compared;
   for (const Arm& arm : grid.arms()) {
     try {
       Record settings;

@@ -100,6 +100,13 @@ def test_frames_come_in_natural_order_and_a_field_s_star_is_no_wildcard(workspac
     assert seen(run) == [[0, 1, 2, 10], [0, 1, 9, 10, 99, 100], "nothing"]
 
 
+def test_a_star_may_come_first_and_takes_no_hidden_file_or_folder(workspace):
+    workspace.config(looking_at("draw.frames", '"*_{{ id }}.png"'), [{"id": "a"}, {"id": "b"}])
+    paint(workspace, {"10_a.png": 10, "2_a.png": 2, "2_b.png": 3, "2_ab.png": 4, ".1_a.png": 5})
+    (workspace.folder / "made/3_a.png").mkdir()
+    assert seen(score(workspace)) == [[2, 10], [3]]
+
+
 def test_a_video_is_given_by_its_path(workspace):
     layout = '{ file = "{{ id }}.mp4", as = "path" }'
     workspace.config(looking_at("draw.text", layout), [{"id": "a"}])

@@ -174,6 +174,22 @@ def test_a_reply_from_the_cache_has_the_same_transcript(workspace):
     assert_is_what_was_sent(cached, service)
 
 
+def test_transcripts_too_long_for_one_page_of_rows_are_each_exported_once(workspace):
+    rubric = prose(0, 10_000)
+    config = f"""
+        models.parrot.use = "probe/parrot"
+        models.ask.use = "prompted/answer"
+        models.ask.backend = "parrot"
+        models.ask.system = "Good."
+        models.ask.template = "{rubric} {{{{ prompt }}}}"
+        graphs.g.ask.model = "ask"
+        {EVAL}"""
+    prompts = [f"number {number}." for number in range(200)]
+    items = workspace.run(workspace.config(config, [{"prompt": it} for it in prompts])).items()
+    for prompt, item in zip(prompts, items, strict=True):
+        assert f"{rubric} {prompt}" in json.dumps(item["calls"]["ask"]["transcript"])
+
+
 def test_a_retried_item_has_only_its_new_transcript(workspace):
     with Service(lambda request: "1" if "good" in request.text else error(400, "No.")) as service:
         rows = [{"prompt": "good"}, {"prompt": "bad"}]

@@ -3,7 +3,6 @@
 #include "base/console.hpp"
 #include "catalog/installed.hpp"
 #include "cli/arguments.hpp"
-#include "cli/commands.hpp"
 #include "report/table.hpp"
 
 namespace redraft::cli {
@@ -25,21 +24,15 @@ Rows component_rows(const Catalog& catalog, const Manifest& manifest) {
   Rows rows;
   for (const std::string& use : manifest.uses()) {
     const Choice choice = catalog.find(manifest, use);
-    const std::string& help =
-        choice.rubric != nullptr ? choice.rubric->help : choice.component->help;
-    rows.push_back({use, choice.component->role, console::printable(summary_of(help))});
+    rows.push_back({use, choice.component->role, summary_of(choice.help())});
   }
   return rows;
 }
 
 }  // namespace
 
-ExitStatus plugin_list(const Words& words) {
-  const auto arguments = Arguments::parse(words, "plugin list", {}, {plugin_path_flag});
-  if (!arguments) {
-    return done;
-  }
-  const Catalog catalog = arguments->catalog();
+ExitStatus plugin_list(const Arguments& arguments) {
+  const Catalog catalog = arguments.catalog();
   std::vector<Refusal> refusals = catalog.refusals();
   for (const Manifest& manifest : catalog.plugins()) {
     try {

@@ -11,7 +11,6 @@
 #include "base/writing.hpp"
 #include "catalog/package_id.hpp"
 #include "cli/arguments.hpp"
-#include "cli/commands.hpp"
 
 namespace redraft::cli {
 
@@ -140,30 +139,19 @@ void print_next_steps(const Project& project, const fs::path& folder) {
 
 }  // namespace
 
-ExitStatus plugin_new(const Words& words) {
+ExitStatus plugin_new(const Arguments& arguments) {
   const std::vector<Language> languages{
       {"c", "plugin.c", "C"},
       {"cpp", "plugin.cpp", "CXX"},
       {"python", "plugin.py"},
       {"rubric", "prompt.txt"}};
-  const std::string role_help = fmt::format("one of {}", fmt::join(names_of(roles()), ", "));
-  const auto arguments = Arguments::parse(
-      words,
-      "plugin new",
-      {"DIR"},
-      {{"role", "ROLE", role_help.c_str()},
-       {"language", "LANGUAGE", "c, cpp, python, or rubric for a prompt with no code"},
-       {"name", "NAME", "the plugin's name; by default the folder's"}});
-  if (!arguments) {
-    return done;
-  }
-  const fs::path folder = arguments->operand(0);
+  const fs::path folder = arguments.operand(0);
   if (folder.empty() || (fs::exists(folder) && !fs::is_directory(folder))) {
     refuse_new(fmt::format("'{}' is not a folder", folder.string()));
   }
-  const std::string role = chosen(*arguments, "role", names_of(roles()));
-  const std::string language = chosen(*arguments, "language", names_of(languages));
-  const Project project{name_for(*arguments, folder), role, *find_named(languages, language)};
+  const std::string role = chosen(arguments, "role", names_of(roles()));
+  const std::string language = chosen(arguments, "language", names_of(languages));
+  const Project project{name_for(arguments, folder), role, *find_named(languages, language)};
   if (project.is_rubric()) {
     check_rubric_role(project);
   }

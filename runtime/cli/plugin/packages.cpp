@@ -7,7 +7,6 @@
 #include "base/console.hpp"
 #include "catalog/installed.hpp"
 #include "cli/arguments.hpp"
-#include "cli/commands.hpp"
 #include "packaging/install.hpp"
 #include "packaging/pack.hpp"
 #include "packaging/signing.hpp"
@@ -26,15 +25,12 @@ void list_contents(const package::Index& index, const std::vector<std::string>& 
 }
 
 package::InstallOptions install_options(const Arguments& arguments) {
-  const auto value = [&](const std::string& flag) -> std::optional<std::string> {
-    if (!arguments.has(flag)) {
-      return std::nullopt;
-    }
+  const auto value = [&](const std::string& flag) {
     // An unset shell variable must not turn a check off.
-    if (arguments.all(flag).front().empty()) {
+    if (arguments.one(flag) == "") {
       throw UsageError({"--" + flag}, "the value is empty");
     }
-    return arguments.all(flag).front();
+    return arguments.one(flag);
   };
   const std::optional<std::string> signer = value("signer");
   return {
@@ -49,36 +45,19 @@ package::InstallOptions install_options(const Arguments& arguments) {
 
 }  // namespace
 
-ExitStatus plugin_keygen(const Words& words) {
-  if (const auto arguments = Arguments::parse(words, "plugin keygen", {"FILE"}, {})) {
-    const std::string& file = arguments->operand(0);
-    const std::string public_key = package::make_key(file);
-    console::info(fmt::format("wrote the secret key to {}; the public key is:", file));
-    fmt::print("{}\n", public_key);
-  }
+ExitStatus plugin_keygen(const Arguments& arguments) {
+  const std::string& file = arguments.operand(0);
+  const std::string public_key = package::make_key(file);
+  console::info(fmt::format("wrote the secret key to {}; the public key is:", file));
+  fmt::print("{}\n", public_key);
   return done;
 }
 
-ExitStatus plugin_pack(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "plugin pack",
-      {"DIR|FILE.py:NAME"},
-      {{"out", "FILE", "where to write it, or into which folder; default NAME-VERSION.rdplugin"},
-       {"key", "FILE", "sign it with this secret key, from `redraft plugin keygen`"},
-       plugin_path_flag});
-  if (!arguments) {
-    return done;
-  }
-  package::PackOptions options{arguments->operand(0)};
-  if (arguments->has("out")) {
-    options.out = arguments->all("out").front();
-  }
-  if (arguments->has("key")) {
-    options.key = arguments->all("key").front();
-  }
+ExitStatus plugin_pack(const Arguments& arguments) {
+  const package::PackOptions options{
+      arguments.operand(0), arguments.one("out").value_or(""), arguments.one("key")};
   console::catch_interrupts();
-  const package::Packed packed = package::pack(options, arguments->catalog());
+  const package::Packed packed = package::pack(options, arguments.catalog());
   list_contents(packed.index, packed.left_out);
   console::info(
       fmt::format(
@@ -91,28 +70,14 @@ ExitStatus plugin_pack(const Words& words) {
   return done;
 }
 
-ExitStatus plugin_install(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "plugin install",
-      {"FILE|DIR|URL|git+URL"},
-      {{"trust", nullptr, "let its code run inside redraft's own process"},
-       {"signer", "KEY", "require a signature by this public key, or by the one in this file"},
-       {"digest", "HEX", "require exactly the files that have this digest"},
-       {"ref", "REF", "the branch, tag or commit of a git repository"},
-       {"subdir", "DIR", "the plugin's folder within the repository"},
-       {"replace", nullptr, "accept other files under an installed version, or another signer"},
-       plugin_path_flag});
-  if (!arguments) {
-    return done;
-  }
+ExitStatus plugin_install(const Arguments& arguments) {
   console::catch_interrupts();
-  const auto [slot, left_out] = package::install(install_options(*arguments), arguments->catalog());
+  const auto [slot, left_out] = package::install(install_options(arguments), arguments.catalog());
   list_contents(package::read_index(slot.folder), left_out);
   const Manifest manifest = package::read_installed(slot);
   fmt::print("{} {}: {}\n", manifest.name, manifest.version, package::provenance(manifest));
 
-  const Catalog catalog = arguments->catalog();
+  const Catalog catalog = arguments.catalog();
   const Manifest* first = find_named(catalog.plugins(), manifest.name);
   if (first != nullptr && first->folder != manifest.folder) {
     console::warn(
@@ -125,11 +90,9 @@ ExitStatus plugin_install(const Words& words) {
   return done;
 }
 
-ExitStatus plugin_remove(const Words& words) {
-  if (const auto arguments = Arguments::parse(words, "plugin remove", {"PLUGIN[@VERSION]"}, {})) {
-    for (const package::Slot& slot : package::remove(arguments->operand(0))) {
-      fmt::print("removed {} {}\n", slot.name, slot.version);
-    }
+ExitStatus plugin_remove(const Arguments& arguments) {
+  for (const package::Slot& slot : package::remove(arguments.operand(0))) {
+    fmt::print("removed {} {}\n", slot.name, slot.version);
   }
   return done;
 }

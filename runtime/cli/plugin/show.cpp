@@ -6,7 +6,6 @@
 #include "catalog/installed.hpp"
 #include "catalog/runtime_keys.hpp"
 #include "cli/arguments.hpp"
-#include "cli/commands.hpp"
 #include "report/table.hpp"
 
 namespace redraft::cli {
@@ -51,30 +50,22 @@ void show_component(const Choice& choice) {
   for (const RuntimeKey& key : runtime_keys(*choice.plugin, component)) {
     rows.push_back({"runtime", key.name, key.type, key.help});
   }
-  for (Words& row : rows) {
-    std::ranges::transform(row, row.begin(), console::printable);
-  }
   const Rubric* rubric = choice.rubric;
   fmt::print(
       "\n{} ({}{}): {}\n{}",
       choice.use(),
       component.role,
       rubric != nullptr ? ", a rubric on " + rubric->use.text() : "",
-      console::printable(rubric != nullptr ? rubric->help : component.help),
+      console::printable(choice.help()),
       align_columns(rows, "  "));
 }
 
 }  // namespace
 
-ExitStatus plugin_show(const Words& words) {
-  const auto arguments =
-      Arguments::parse(words, "plugin show", {"PLUGIN[@VERSION][/COMPONENT]"}, {plugin_path_flag});
-  if (!arguments) {
-    return done;
-  }
+ExitStatus plugin_show(const Arguments& arguments) {
   const Location where{"redraft plugin show"};
-  const Catalog catalog = arguments->catalog();
-  const std::string& name = arguments->operand(0);
+  const Catalog catalog = arguments.catalog();
+  const std::string& name = arguments.operand(0);
   const size_t slash = name.find('/');
   const Manifest& manifest = catalog.plugin(name.substr(0, slash), where);
   std::vector<Choice> choices;

@@ -8,7 +8,6 @@
 
 #include "base/console.hpp"
 #include "cli/arguments.hpp"
-#include "cli/commands.hpp"
 #include "conformance/suite.hpp"
 
 namespace redraft::cli {
@@ -78,22 +77,13 @@ void print_rule(const conformance::Rule& rule, std::vector<Finding> findings, Co
 
 }  // namespace
 
-ExitStatus plugin_test(const Words& words) {
-  const auto arguments = Arguments::parse(
-      words,
-      "plugin test",
-      {"DIR"},
-      {{"timeout", "SECONDS", "the time limit of each check; by default 60"},
-       {"remote", nullptr, "also run the examples of components that call a service"}});
-  if (!arguments) {
-    return done;
-  }
-  const std::filesystem::path folder = arguments->operand(0);
+ExitStatus plugin_test(const Arguments& arguments) {
+  const std::filesystem::path folder = arguments.operand(0);
   if (!std::filesystem::is_regular_file(folder / "plugin.toml")) {
     throw UsageError(
         {folder}, "this is no folder with a plugin.toml; `redraft plugin new` makes one");
   }
-  restart_without_malloc_caches(words);
+  restart_without_malloc_caches(arguments.words());
 
   Counts counts;
   const auto report = [&](const std::string& subject, const std::vector<Finding>& findings) {
@@ -102,7 +92,7 @@ ExitStatus plugin_test(const Words& words) {
       print_rule(rule, findings, counts);
     }
   };
-  conformance::test_plugin(folder, {time_limit(*arguments), arguments->has("remote")}, report);
+  conformance::test_plugin(folder, {time_limit(arguments), arguments.has("remote")}, report);
   fmt::print(
       "\n{} passed, {} failed, {} warned, {} skipped\n",
       counts[Outcome::pass],

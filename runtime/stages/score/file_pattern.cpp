@@ -54,7 +54,50 @@ std::string spell_field(const std::string& field, const Item& item) {
   return to_key(value);
 }
 
+std::string reversed(const std::string& text) {
+  return {text.rbegin(), text.rend()};
+}
+
+auto starting_with(const std::vector<std::string>& sorted, std::string_view start) {
+  return std::ranges::equal_range(
+      sorted, start, {}, [&](std::string_view name) { return name.substr(0, start.size()); });
+}
+
 }  // namespace
+
+const FolderListings::Listing& FolderListings::listing_of(const fs::path& folder) {
+  const std::scoped_lock lock(mutex_);
+  const auto [known, is_new] = listings_.try_emplace(folder);
+  auto& [names, backwards] = known->second;
+  if (is_new) {
+    std::error_code absent;
+    for (const auto& entry : fs::directory_iterator(folder, absent)) {
+      if (const std::string name = entry.path().filename(); !name.starts_with('.')) {
+        backwards.push_back(reversed(names.emplace_back(name)));
+      }
+    }
+    std::ranges::sort(names);
+    std::ranges::sort(backwards);
+  }
+  return known->second;
+}
+
+std::vector<std::string> FolderListings::matching(
+    const fs::path& folder, const std::string& prefix, const std::string& suffix) {
+  const Listing& listing = listing_of(folder);
+  const auto by_start = starting_with(listing.names, prefix);
+  const auto by_end = starting_with(listing.backwards, reversed(suffix));
+  std::vector<std::string> names;
+  if (by_start.size() <= by_end.size()) {
+    names.assign(by_start.begin(), by_start.end());
+  } else {
+    std::ranges::transform(by_end, std::back_inserter(names), reversed);
+  }
+  std::erase_if(names, [&](std::string_view name) {
+    return !name.starts_with(prefix) || !name.substr(prefix.size()).ends_with(suffix);
+  });
+  return names;
+}
 
 FilePattern::FilePattern(const Setting& setting) : where_(setting.where) {
   std::string rest = setting.text();
@@ -123,7 +166,8 @@ std::string FilePattern::name_for(const Item& item) const {
   return name;
 }
 
-std::vector<fs::path> FilePattern::find(const fs::path& folder, const Item& item) const {
+std::vector<fs::path> FilePattern::find(
+    const fs::path& folder, const Item& item, FolderListings& listings) const {
   std::error_code absent;
   const fs::path whole = folder / name_for(item);
   if (!star_) {
@@ -131,14 +175,11 @@ std::vector<fs::path> FilePattern::find(const fs::path& folder, const Item& item
   }
 
   const fs::path start = folder / render(std::span(parts_).first(*star_), item);
-  const std::string prefix = start.filename();
   const std::string suffix = render(std::span(parts_).subspan(*star_), item);
   std::vector<fs::path> files;
-  for (const auto& entry : fs::directory_iterator(start.parent_path(), absent)) {
-    const std::string name = entry.path().filename();
-    const bool fits = name.starts_with(prefix) && name.substr(prefix.size()).ends_with(suffix);
-    if (fits && !name.starts_with('.') && entry.is_regular_file(absent)) {
-      files.push_back(entry.path());
+  for (const std::string& name : listings.matching(start.parent_path(), start.filename(), suffix)) {
+    if (fs::path file = start.parent_path() / name; fs::is_regular_file(file, absent)) {
+      files.push_back(std::move(file));
     }
   }
   std::ranges::sort(files, [](const fs::path& left, const fs::path& right) {

@@ -1,9 +1,32 @@
 // The name of an item's file within a folder: "images/{{ category }}/{{ id | pad(4) }}.png".
 #pragma once
 
+#include <map>
+#include <mutex>
+
 #include "stages/dataset.hpp"
 
 namespace redraft {
+
+/// Lists a folder once, since the files of all the items may be in it. Safe on any thread.
+class FolderListings {
+ public:
+  /// The names in `folder` that have both ends, which do not overlap.
+  std::vector<std::string> matching(
+      const std::filesystem::path& folder, const std::string& prefix, const std::string& suffix);
+
+ private:
+  /// Both sorted. The second has each name spelled backwards, to look up a suffix.
+  struct Listing {
+    std::vector<std::string> names;
+    std::vector<std::string> backwards;
+  };
+
+  const Listing& listing_of(const std::filesystem::path& folder);
+
+  std::mutex mutex_;
+  std::map<std::string, Listing> listings_;
+};
 
 class FilePattern {
  public:
@@ -24,7 +47,7 @@ class FilePattern {
 
   /// The files that exist under that name, with 2 before 10. A field's own `*` is no wildcard.
   std::vector<std::filesystem::path> find(
-      const std::filesystem::path& folder, const Item& item) const;
+      const std::filesystem::path& folder, const Item& item, FolderListings& listings) const;
 
  private:
   /// Literal text, and then perhaps a field.

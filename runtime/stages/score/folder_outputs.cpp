@@ -265,7 +265,7 @@ class FolderOutputs final : public OutputSource {
     std::vector<std::string> tried;
     for (const FilePattern& name : stored.names) {
       List values;
-      for (const fs::path& file : name.find(folder_, item)) {
+      for (const fs::path& file : name.find(folder_, item, listings_)) {
         values.push_back(read(file, stored.kind));
       }
       if (!values.empty()) {
@@ -283,6 +283,7 @@ class FolderOutputs final : public OutputSource {
   OutputLayout layout_;
   const Catalog& catalog_;
   bool is_table_ = false;
+  FolderListings listings_;
   std::map<std::string, Cells> cells_;  // By port.
   std::mutex mutex_;
   std::map<std::string, std::map<int64_t, std::string>> gaps_;  // By port and item: what is absent.

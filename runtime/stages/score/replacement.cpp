@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/fields.hpp"
+
 namespace redraft {
 
 namespace {
@@ -136,10 +138,6 @@ NodeIndexes nodes_left(
 }
 
 }  // namespace
-
-bool is_within(const std::string& path, const std::string& node) {
-  return path == node || path.starts_with(node + ".");
-}
 
 NodePaths with_all_that_feeds(const Graph& graph, const NodePaths& makers) {
   NodePaths replayed;

@@ -10,9 +10,6 @@ namespace redraft {
 /// The paths of model nodes: "refine.draw".
 using NodePaths = std::set<std::string>;
 
-/// Whether `path` is `node` or lies within it.
-bool is_within(const std::string& path, const std::string& node);
-
 /// What an earlier run answers for: all within `makers`, and whatever had a say in their outputs,
 /// such as the verifier that ended a loop or chose among samples.
 NodePaths with_all_that_feeds(const Graph& graph, const NodePaths& makers);

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/json.hpp"
 #include "memory/host_image.hpp"
 #include "stages/score/output_source.hpp"
 #include "stages/score/pairing.hpp"
@@ -109,7 +110,8 @@ class RunOutputs final : public OutputSource {
     if (position == nullptr) {
       return {};
     }
-    const Record stored = database_.with_transcripts(database_.item_as_json(stage_, *position));
+    const Value stored =
+        from_json(database_.item_as_json(stage_, *position, Database::Transcripts::written_out));
     return map_pictures(stored["calls"][call]["transcript"], [&](const fs::path& file) {
       return fs::exists(run_ / file) ? as_it_was(file, read_image(run_ / file)) : Value();
     });
@@ -121,12 +123,11 @@ class RunOutputs final : public OutputSource {
     return is_named_by_pixels(file, image) ? with_pixels(image) : image;
   }
 
-  std::vector<CallRow> calls_of(const Item& item) {
+  std::vector<CallRow> calls_of(const Item& item) const {
     const auto& row = rows_.at(item.position);
     if (const auto* absence = std::get_if<std::string>(&row)) {
       throw rd::bad_input(*absence);
     }
-    const std::scoped_lock lock(mutex_);
     return database_.calls(stage_, std::get<int64_t>(row));
   }
 
@@ -134,7 +135,6 @@ class RunOutputs final : public OutputSource {
   std::string stage_;
   std::set<std::string> fields_;
   Database database_;
-  std::mutex mutex_;
 
   /// By the position of the item: that of its row in the run, or why it has none.
   std::vector<std::variant<int64_t, std::string>> rows_;

@@ -6,6 +6,7 @@
 
 #include "base/console.hpp"
 #include "base/digest.hpp"
+#include "base/fields.hpp"
 #include "base/json.hpp"
 #include "memory/host_image.hpp"
 #include "stages/score/output_files.hpp"
@@ -160,15 +161,11 @@ void StoredOutputs::check(const GraphTypes& types) const {
   }
 }
 
-bool StoredOutputs::is_tested_in_folder(const std::string& path) const {
-  return cut_ && tested_.contains(path);
-}
-
 StoredOutputs::Recalled StoredOutputs::recall(
     const Item& item, const Lane& lane, const ReadFile& read) const {
   try {
     Answer answer{source_->recall(item, lane.path, read)};
-    if (is_tested_in_folder(lane.path) && is_blank_reply(answer.output, layout_, lane.path)) {
+    if (cut_ && tested_.contains(lane.path) && is_blank_reply(answer.output, layout_, lane.path)) {
       return {{{RD_UNREADABLE, std::move(answer.output), "the stored reply is empty"}}};
     }
     return {std::move(answer)};

@@ -53,7 +53,6 @@ class StoredOutputs {
     bool is_absent = false;  ///< Nothing is stored, as against a stored failure.
   };
 
-  bool is_tested_in_folder(const std::string& path) const;
   void replay_run(const Setting& stored, const OutputLayout& layout);
   void refuse_unstored_ports() const;
   void scan_batch(std::span<const Item> items, OutputScan& scan) const;
