@@ -18,17 +18,32 @@ from ._meter import Meter
 PROTOCOL = 1
 SOCKET, MEMORY = 3, 4
 HEADER = struct.Struct("<II")
+EMPTY_LAYOUT = b"[]"
 
 Record = dict[str, Any]
+
+# `json.dumps` with options would make an encoder for each message. `_pack` leaves no cycle.
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Closed(BaseException):
     """The runtime has hung up. No `except Exception` in a plugin may swallow this."""
 
 
+def _pack_record(record: Mapping[Any, Any], attachments: list[Any]) -> Record:
+    fields = {}
+    for name, field in record.items():
+        if not isinstance(name, str):
+            raise TypeError(f"a record's keys must be text, but they are {list(record)}")
+        fields[name] = field if type(field) is str else _pack(field, attachments)
+    return {"record": fields}
+
+
 def _pack(value: Any, attachments: list[Any]) -> Any:
     if value is None or isinstance(value, (bool, str)):
         return value
+    if type(value) is dict:  # The commonest, and far quicker to tell than any Mapping.
+        return _pack_record(value, attachments)
     if isinstance(value, int):
         if not -(2**63) <= value < 2**63:
             raise OverflowError(f"{value} does not fit in 64 bits with a sign; give it as text")
@@ -38,9 +53,7 @@ def _pack(value: Any, attachments: list[Any]) -> Any:
     if isinstance(value, (list, tuple)):
         return [_pack(element, attachments) for element in value]
     if isinstance(value, Mapping):
-        if not all(isinstance(name, str) for name in value):
-            raise TypeError(f"a record's keys must be text, but they are {list(value)}")
-        return {"record": {name: _pack(field, attachments) for name, field in value.items()}}
+        return _pack_record(value, attachments)
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if hasattr(value, "item") and not hasattr(value, "__len__"):  # One of NumPy's scalars.
@@ -60,12 +73,16 @@ def _unpack(packed: Any, attachment: Callable[[int], Any]) -> Any:
     if not isinstance(packed, dict):
         return packed
     if "record" in packed:
-        return {name: _unpack(field, attachment) for name, field in packed["record"].items()}
+        fields = packed["record"]
+        for name, field in fields.items():
+            if type(field) is dict or type(field) is list:
+                fields[name] = _unpack(field, attachment)
+        return fields
     return float(packed["real"]) if "real" in packed else attachment(packed["attachment"])
 
 
 def _dump(value: Any, attachments: list[Any]) -> bytes:
-    return json.dumps(_pack(value, attachments), ensure_ascii=False).encode(errors="replace")
+    return _encode(_pack(value, attachments)).encode(errors="replace")
 
 
 class Channel:
@@ -89,7 +106,7 @@ class Channel:
         """Only for a message with no attachments, since the shared memory may be in use."""
         attachments: list[Any] = []
         body = _dump(message, attachments)
-        layout = _dump(self._memory.write(attachments), [])
+        layout = _dump(self._memory.write(attachments), []) if attachments else EMPTY_LAYOUT
         try:
             with self._sending:
                 self._socket.sendall(HEADER.pack(len(layout), len(body)) + layout + body)
@@ -112,8 +129,9 @@ class Channel:
 
     def _receive(self) -> Record:
         layout_size, body_size = HEADER.unpack(self._read(HEADER.size))
-        layout = _unpack(json.loads(self._read(layout_size)), int)
-        body = json.loads(self._read(body_size))
+        described = self._read(layout_size)
+        layout = [] if described == EMPTY_LAYOUT else _unpack(json.loads(described), int)
+        body = json.loads(self._read(body_size).decode())
         # Each mention gets an object of its own, so changing one item's image changes no other.
         message: Record = _unpack(body, lambda index: self._memory.read(layout[index]))
         self.meter.obey(message)

@@ -45,9 +45,9 @@ class Function:
 
     def for_one(self, function: Callable[..., Any]) -> Callable[[Item], Any]:
         bound = ByName(function, None)
+        optional = [it.name for it in self._signature.inputs if it.default is not EMPTY]
 
         def call(item: Item) -> Any:
-            optional = (it.name for it in self._signature.inputs if it.default is not EMPTY)
             ports = self._with_paths(item.input)
             for name in optional:
                 if ports[name] is None:
