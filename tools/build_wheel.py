@@ -10,7 +10,15 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from libraries import AT_RUN_TIME, Environment, Package, look_in, own_binaries, patchelf
+from libraries import (
+    AT_RUN_TIME,
+    SDK_HEADERS,
+    Environment,
+    Package,
+    look_in,
+    own_binaries,
+    patchelf,
+)
 
 ROOT = Path(__file__).parents[1]
 TAG = "py3-none-manylinux_2_34_x86_64"
@@ -38,7 +46,7 @@ def install_tree(
         patchelf("--set-rpath", f"{torch_folder(for_pytorch)}:{environment.prefix}/lib", own / name)
     binaries = own_binaries(prefix)
     files = environment.matching(AT_RUN_TIME)
-    files |= environment.files_of(["dlpack", "nlohmann_json"])  # For plugins of the user's own.
+    files |= environment.files_of(SDK_HEADERS)
     files = environment.gather(files, own / "env", binaries, keep_links=False)
     for binary in binaries:
         look_in(binary, own, own / "env/lib")

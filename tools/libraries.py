@@ -26,6 +26,8 @@ AT_RUN_TIME = [
     "fonts/*.ttf",
     "ssl/cacert.pem",
 ]
+# A plugin of the user's own is compiled against these packages.
+SDK_HEADERS = ["dlpack", "nlohmann_json"]
 
 
 def patchelf(*arguments: str | Path) -> str:
@@ -136,10 +138,11 @@ class Environment:
         elif file.name.startswith(("libstdc++", "libgcc_s")) and is_binary(file):
             strip = self.prefix / "bin/x86_64-conda-linux-gnu-strip"
             subprocess.run([strip, "--strip-debug", "-o", target, file], check=True)
-        elif file.stat().st_dev == target.parent.stat().st_dev:
-            target.hardlink_to(file.resolve())
         else:
-            shutil.copy(file, target)
+            try:
+                target.hardlink_to(file.resolve())
+            except OSError:  # Even two mounts of one device may share no link.
+                shutil.copy(file, target)
 
     def _relocated(self, file: Path) -> str:
         text, prefix = file.read_text(), str(self.prefix)

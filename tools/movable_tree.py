@@ -7,10 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from libraries import AT_RUN_TIME, Environment, look_in, own_binaries
-
-# A plugin that uses the SDK's bridge to LibTorch is compiled against these.
-HEADERS = ["dlpack", "nlohmann_json"]
+from libraries import AT_RUN_TIME, SDK_HEADERS, Environment, look_in, own_binaries
 
 
 def main(environment: Environment, prefix: Path) -> None:
@@ -18,7 +15,7 @@ def main(environment: Environment, prefix: Path) -> None:
     shutil.rmtree(own / "env", ignore_errors=True)
     binaries = own_binaries(prefix)
     # Whole, as LibTorch's own dependencies choose their libraries as they run.
-    files = environment.files_of(environment.with_dependencies("libtorch", *HEADERS))
+    files = environment.files_of(environment.with_dependencies("libtorch", *SDK_HEADERS))
     environment.gather(files | environment.matching(AT_RUN_TIME), own / "env", binaries)
     for binary in binaries:
         look_in(binary, own, own / "env/lib")
