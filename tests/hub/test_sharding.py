@@ -73,3 +73,11 @@ def test_the_norm_of_ten_million_gradients_is_exact():
     gradient = torch.rand(10**7, generator=torch.Generator().manual_seed(0))
     expected = float(gradient.double().norm())
     assert float(sharding.norm_of({"w": gradient})) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_stage_without_a_reference_drops_that_of_the_one_before(tmp_path):
+    weights = TrainedWeights(torch.nn.Linear(2, 2))
+    weights.begin(keep_reference=True)
+    weights.begin(keep_reference=False)
+    weights.save(tmp_path)
+    assert not load_file(tmp_path / "reference.safetensors")

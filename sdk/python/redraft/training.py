@@ -96,6 +96,7 @@ class TrainedWeights:
 
     def begin(self, keep_reference: bool) -> None:
         self._clear()
+        self.reference = {}
         if keep_reference:
             self.reference = {name: now.detach().clone() for name, now in self.present.items()}
 
