@@ -34,15 +34,18 @@ class Chat final : public Api {
       body["logprobs"] = true;
       body["top_logprobs"] = http::likeliest_count;
     }
-    const rd::Json settled =
-        is_rollout(draft) ? rollout_fields(draft, server_) : rd::Json::object();
-    body.update(settled);
-    // Last, since an object copies its values when it grows.
-    for (const http::Message& message : http::messages_of(draft)) {
-      body["messages"].push_back({{"role", message.role}, {"content", content(message.parts)}});
-    }
     body = with_extra_body(std::move(body));
-    body.merge_patch(settled);
+    if (is_rollout(draft)) {
+      body.erase("logit_bias");  // Or the user's would be merged with the policy's.
+      body.merge_patch(rollout_fields(draft, server_));
+    }
+    // Last, since an object copies its values when it grows.
+    const std::vector<http::Message> messages = http::messages_of(draft);
+    if (extra_body().find("messages") == nullptr) {
+      for (const http::Message& message : messages) {
+        body["messages"].push_back({{"role", message.role}, {"content", content(message.parts)}});
+      }
+    }
     return post("/chat/completions", body);
   }
 
@@ -67,17 +70,17 @@ class Chat final : public Api {
     const rd::Value& choice = reply["choices"].list().front();
     const bool is_whole = ends_by_itself(http::text_of(choice["finish_reason"]));
     const rd::Record& message = choice["message"].record();
-    Said said{.refusal = words(message["refusal"])};
-    add_content(message["content"], said);
-    if (!said.refusal.empty()) {
-      throw rd::Error(RD_REFUSED, said.refusal);
+    Parts parts{.refusal = words(message["refusal"])};
+    add_content(message["content"], parts);
+    if (!parts.refusal.empty()) {
+      throw rd::Error(RD_REFUSED, parts.refusal);
     }
     // A server that fills several of these repeats itself.
     for (const char* name : {"reasoning_content", "reasoning", "reasoning_details"}) {
-      said.reasoning = said.reasoning.empty() ? words(message[name]) : said.reasoning;
+      parts.reasoning = parts.reasoning.empty() ? words(message[name]) : parts.reasoning;
     }
     const rd::List& places = http::list_of(http::field_of(choice["logprobs"], "content"));
-    return http::chat_outputs({said.answer}, said.reasoning, is_whole, logprobs(places));
+    return http::chat_outputs({parts.answer}, parts.reasoning, is_whole, logprobs(places));
   }
 
   rd::Record read_for(
@@ -115,7 +118,7 @@ class Chat final : public Api {
     return list;
   }
 
-  struct Said {
+  struct Parts {
     std::string answer;
     std::string reasoning;
     std::string refusal;
@@ -163,20 +166,20 @@ class Chat final : public Api {
     return joined;
   }
 
-  static void add_content(const rd::Value& content, Said& said) {
+  static void add_content(const rd::Value& content, Parts& parts) {
     if (content.kind() != RD_LIST) {
-      said.answer = content.is_null() ? "" : content.text();
+      parts.answer = content.is_null() ? "" : content.text();
       return;
     }
     for (const rd::Value& part : content.list()) {
       const std::string type = http::text_of(http::field_of(part, "type"));
       if (type.starts_with("think") || type.starts_with("thought") ||
           type.starts_with("reasoning")) {
-        said.reasoning += words(part);
+        parts.reasoning += words(part);
       } else if (type == "refusal") {
-        said.refusal += words(part);
+        parts.refusal += words(part);
       } else if (http::is_one_of(type, {"", "text", "output_text"})) {
-        said.answer += words(part);
+        parts.answer += words(part);
       }
     }
   }

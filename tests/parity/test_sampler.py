@@ -59,6 +59,13 @@ def test_each_step_is_drawn_with_its_own_adapter(workspace, checkpoint, server, 
     assert "not to be read" not in (run.folder / "report.html").read_text()
 
 
+def test_the_servers_own_logit_bias_does_not_reach_a_rollout(workspace, checkpoint, server):
+    favoured = server.processor.tokenizer.convert_tokens_to_ids("a")
+    bias = f'models.server.extra_body={{ logit_bias = {{ "{favoured}" = 5 }} }}'
+    run = train(workspace, checkpoint, server, bias)
+    assert max(run.curve("train/logp_gap")) < 1e-4
+
+
 def test_with_staleness_the_server_keeps_each_adapter_in_use(workspace, checkpoint, server):
     run = train(workspace, checkpoint, server, "stages.rl.staleness=1", "stages.rl.steps=5")
     first, *later = run.curve("train/logp_gap")
