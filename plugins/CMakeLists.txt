@@ -30,5 +30,10 @@ function(first_party_planner name)
   add_dependencies(${name}_plugin ${name}_planner_plugin)
 endfunction()
 
+# For a plugin whose folders would each compile the same headers and templates again.
+function(compile_as_one_unit name)
+  set_target_properties(${name}_plugin PROPERTIES UNITY_BUILD_MODE BATCH UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 add_custom_target(plugins)
 add_every_subdirectory()

@@ -6,6 +6,10 @@ target_include_directories(redraft_sdk INTERFACE
 target_link_libraries(redraft_sdk INTERFACE redraft::plugin_api)
 target_compile_features(redraft_sdk INTERFACE c_std_11 cxx_std_20)
 
+add_library(redraft_template STATIC include/redraft/sdk/template.cpp)
+set_target_properties(redraft_template PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(redraft_template PRIVATE redraft::sdk nlohmann_json::nlohmann_json pantor::inja)
+
 include(cmake/RedraftPlugin.cmake)
 
 copy_matching(${PROJECT_BINARY_DIR}/lib/redraft templates/*)

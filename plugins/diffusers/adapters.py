@@ -11,9 +11,8 @@ from typing import Any
 
 import peft
 import redraft
-import safetensors
 import torch
-from redraft.checkpoints import digest_folder, fetch_folder
+from redraft.checkpoints import digest_folder, fetch_folder, loading
 from redraft.lora import check_loaded, new_config
 from safetensors.torch import load_file
 from saved_files import DIFFUSERS_STEM, PEFT_CONFIG, PEFT_STEM
@@ -21,7 +20,6 @@ from trainable import is_usual_target, name_in_block
 
 NAME = "default"
 PART, PEFT_PREFIX = "transformer.", "base_model.model."
-BAD_FILES = (OSError, ValueError, RuntimeError, TypeError, safetensors.SafetensorError)
 
 
 class SavedLora:
@@ -93,10 +91,8 @@ class SavedLora:
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:
         try:
-            yield
-        except BAD_FILES as error:
-            message = f"cannot load {self._name}: {error}"
-            raise redraft.BadInput(message, option="adapter") from error
+            with loading(self._name, "adapter", RuntimeError, TypeError):
+                yield
         except LookupError as error:
             message = f"{self._name} is no LoRA: each layer needs a lora_A and a lora_B"
             raise redraft.BadInput(message, option="adapter") from error

@@ -8,9 +8,9 @@ from typing import Any
 import diffusers
 import diffusers.hooks
 import redraft
-import safetensors
 import torch
 import transformers
+from redraft.checkpoints import loading
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -30,17 +30,17 @@ def load(checkpoint: str, revision: str, dtype: str, **parts: Any) -> tuple[Any,
     transformers.utils.logging.disable_progress_bar()
     loader = diffusers.DiffusionPipeline
     try:
-        is_local = Path(checkpoint).exists()
-        folder = Path(checkpoint if is_local else loader.download(checkpoint, revision=revision))
-        refuse_bundled_code(folder)
-        return loader.from_pretrained(folder, torch_dtype=DTYPES[dtype], **parts), folder
+        with loading(checkpoint, "checkpoint"):
+            folder = Path(checkpoint)
+            if not folder.exists():
+                folder = Path(loader.download(checkpoint, revision=revision))
+            refuse_bundled_code(folder)
+            return loader.from_pretrained(folder, torch_dtype=DTYPES[dtype], **parts), folder
     except AttributeError as error:
         raise redraft.BadInput(
             f"diffusers {diffusers.__version__} may be too old for {checkpoint}: {error}",
             option="checkpoint",
         ) from error
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        raise redraft.BadInput(f"cannot load {checkpoint}: {error}", option="checkpoint") from error
 
 
 def place(pipeline: Any, device: str, offload_text_encoder: bool) -> None:

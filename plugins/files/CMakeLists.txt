@@ -24,6 +24,7 @@ pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 first_party_plugin(files
   SOURCES ${sources}
   LIBRARIES ${libraries} PkgConfig::sodium PkgConfig::yaml ${CMAKE_DL_LIBS})
+compile_as_one_unit(files)
 target_include_directories(files_plugin PRIVATE .)
 
 # See formats/arrow_module.hpp.

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <redraft/cxx/json.hpp>
+#include <redraft/cxx/value.hpp>
 
 namespace flow {
 
@@ -103,7 +103,11 @@ struct Architecture {
           "config", "give either `config`, to start from scratch, or `checkpoint`");
     }
     const auto configured = [&] {
-      return nlohmann::json(rd::value_to_json(options["config"])).get<Architecture>();
+      nlohmann::json sizes;
+      for (const auto& [name, size] : options["config"].record()) {
+        sizes[name] = size.integer();
+      }
+      return sizes.get<Architecture>();
     };
     Architecture found =
         from_scratch ? configured()
@@ -113,13 +117,10 @@ struct Architecture {
       throw rd::bad_option(
           "config", "it is not that of `checkpoint`; give either one, or both alike");
     }
-    nlohmann::json settings = found.settings;
-    for (const auto& [name, value] : settings.items()) {
-      if (!options[name].is_null()) {
-        value = rd::value_to_json(options[name]);
-      }
-    }
-    found.settings = settings;
+    auto& [shift, blank_side, max_patches] = found.settings;
+    shift = options["shift"].is_null() ? shift : options["shift"].number();
+    blank_side = options["blank_side"].is_null() ? blank_side : options["blank_side"].integer();
+    max_patches = options["max_patches"].is_null() ? max_patches : options["max_patches"].integer();
     return found;
   }
 

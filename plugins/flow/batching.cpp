@@ -39,27 +39,27 @@ at::Tensor read_target(const rd::Image& image, const Canvas& canvas) {
   return canvas.to_patches(image);
 }
 
-Walk read_walk(const rd::Value& rollout, const Canvas& canvas, const Schedule& schedule) {
+Rollout read_rollout(const rd::Value& stored, const Canvas& canvas, const Schedule& schedule) {
   const auto tensor = [&](const char* name) {
-    return rd::torch::from_value(rollout[name].tensor());
+    return rd::torch::from_value(stored[name].tensor());
   };
-  Walk walk{.first = rollout["first"].integer(), .result = tensor("result")};
+  Rollout rollout{.first = stored["first"].integer(), .result = tensor("result")};
   const int64_t noisy = schedule.noisy_steps();
-  if (!walk.result.sizes().equals({canvas.patches(), canvas.patch_values()}) ||
-      std::ssize(rollout["logp"].list()) != noisy || walk.first + noisy >= schedule.steps()) {
+  if (!rollout.result.sizes().equals({canvas.patches(), canvas.patch_values()}) ||
+      std::ssize(stored["logp"].list()) != noisy || rollout.first + noisy >= schedule.steps()) {
     throw rd::bad_input("the rollout was drawn with another input, patch_size or number of steps");
   }
   for (int64_t index = 0; index < noisy; ++index) {
-    if (rollout["spans"].list().at(index).number() !=
-        schedule.step(walk.first + index, walk.first).span) {
+    if (stored["spans"].list().at(index).number() !=
+        schedule.step(rollout.first + index, rollout.first).span) {
       throw rd::bad_input("the rollout was drawn under another shift");
     }
   }
   if (noisy > 0) {
-    walk.latents = tensor("latents");
-    walk.velocities = tensor("velocities");
+    rollout.latents = tensor("latents");
+    rollout.velocities = tensor("velocities");
   }
-  return walk;
+  return rollout;
 }
 
 Row read_row(
@@ -69,7 +69,7 @@ Row read_row(
     const rd::Objective& objective) {
   Row row{item};
   if (const rd::Value& rollout = item.input["rollout"]; !rollout.is_null()) {
-    row.walk = read_walk(rollout, canvas, schedule);
+    row.rollout = read_rollout(rollout, canvas, schedule);
     row.passes = objective.contrast() ? schedule.level_count() : schedule.noisy_steps();
   } else if (const rd::Value& target = item.input["target"]; !target.is_null()) {
     if (target["image"].is_null()) {
@@ -83,22 +83,20 @@ Row read_row(
 }  // namespace
 
 Batcher::Batcher(const Architecture& sizes, const rd::Record& options)
-    : sizes_(sizes),
-      blank_side_(sizes.settings.blank_side),
-      max_patches_(sizes.settings.max_patches),
-      batch_tokens_(options["batch_tokens"].integer()) {}
+    : sizes_(sizes), batch_tokens_(options["batch_tokens"].integer()) {}
 
 Prompt Batcher::read_prompt(const rd::Record& input) const {
   const rd::List images = input["images"].is_null() ? rd::List() : input["images"].list();
   if (images.size() > 1) {
     throw rd::bad_port("images", c10::str("it edits one picture, and was given ", images.size()));
   }
-  Canvas canvas{blank_side_, blank_side_, sizes_.patch_size};
+  const Settings& settings = sizes_.settings;
+  Canvas canvas{settings.blank_side, settings.blank_side, sizes_.patch_size};
   if (!images.empty()) {
     canvas.height = images.front().image().height();
     canvas.width = images.front().image().width();
   }
-  if (canvas.patches() > max_patches_) {
+  if (canvas.patches() > settings.max_patches) {
     throw rd::bad_port(
         "images",
         c10::str(
@@ -109,7 +107,7 @@ Prompt Batcher::read_prompt(const rd::Record& input) const {
             " is ",
             canvas.patches(),
             " patches, and the limit is ",
-            max_patches_,
+            settings.max_patches,
             "; shrink it, or raise patch_size or max_patches"));
   }
   std::vector<int64_t> words = hashed_words(input["instruction"].text(), sizes_.buckets);
@@ -134,7 +132,7 @@ void Batcher::for_each_batch(
     const rd::Objective* objective,
     const std::function<void(const Batch&)>& process) const {
   std::map<Canvas, Batch> open;
-  const bool is_misread = objective == nullptr && schedule.source_noise() > 0;
+  const bool has_source_noise = objective == nullptr && schedule.source_noise() > 0;
   Prompt prompt{};
   std::optional<uint64_t> prompt_group;
   while (const std::optional<rd::Item> item = call.next()) {
@@ -156,13 +154,13 @@ void Batcher::for_each_batch(
       continue;
     }
 
-    if (is_misread) {
-      prompt.misreading = gaussian(prompt.source.sizes(), rd::derive(item->seed, "source"))
-                              .mul_(schedule.source_noise());
+    if (has_source_noise) {
+      prompt.source_noise = gaussian(prompt.source.sizes(), rd::derive(item->seed, "source"))
+                                .mul_(schedule.source_noise());
     }
     Batch& batch = open[prompt.canvas];
     const auto starts_group = [&] {
-      return batch.prompts.empty() || is_misread ||
+      return batch.prompts.empty() || has_source_noise ||
              !batch.prompts.back().source.is_same(prompt.source);
     };
     const auto new_tokens = [&] {

@@ -15,12 +15,12 @@ struct Prompt {
   Canvas canvas;
   at::Tensor source;
   std::vector<int64_t> words;
-  at::Tensor misreading;  ///< If defined, the encoder sees it added to the source.
-  uint64_t seed = 0;      ///< That of its group's first item.
+  at::Tensor source_noise;  ///< If defined, the encoder sees it added to the source.
+  uint64_t seed = 0;        ///< That of its group's first item.
 };
 
 /// What a rollout keeps of its way to the picture. Its tensors wait for the update in host memory.
-struct Walk {
+struct Rollout {
   int64_t first = 0;      ///< The first noisy step.
   at::Tensor latents;     ///< Before each noisy step, and after the last of them.
   at::Tensor velocities;  ///< At each noisy step.
@@ -29,10 +29,10 @@ struct Walk {
 
 struct Row {
   rd::Item item;
-  int64_t prompt = 0;        ///< Its place in the batch's prompts.
-  at::Tensor target;         ///< Of a demonstration.
-  std::optional<Walk> walk;  ///< Of a rollout.
-  int64_t passes = 1;        ///< How many times the denoiser must hold it at once.
+  int64_t prompt = 0;              ///< Its place in the batch's prompts.
+  at::Tensor target;               ///< Of a demonstration.
+  std::optional<Rollout> rollout;  ///< Absent for a demonstration.
+  int64_t passes = 1;              ///< How many times the denoiser must hold it at once.
 };
 
 /// All of one canvas. The rows of a group share a prompt.
@@ -60,8 +60,6 @@ class Batcher {
   Prompt read_prompt(const rd::Record& input) const;
 
   Architecture sizes_;
-  int64_t blank_side_;
-  int64_t max_patches_;
   int64_t batch_tokens_;
 };
 

@@ -59,7 +59,7 @@ class Editor final : public rd::WithParking<rd::WithWeights<rd::torch::Policy>> 
         if (!row.target.defined()) {
           require_trainable(schedule, objective);
         }
-        if (!row.target.defined() && !row.walk && !objective.check_only()) {
+        if (!row.target.defined() && !row.rollout && !objective.check_only()) {
           throw rd::bad_input("there is nothing to train on: no target, and no rollout");
         }
       }

@@ -110,8 +110,8 @@ Context Network::encode(const std::vector<Prompt>& prompts) const {
   }
 
   at::Tensor seen = sources;
-  if (prompts.front().misreading.defined()) {
-    std::ranges::transform(prompts, pictures.begin(), &Prompt::misreading);
+  if (prompts.front().source_noise.defined()) {
+    std::ranges::transform(prompts, pictures.begin(), &Prompt::source_noise);
     seen = sources.add(at::stack(pictures).to(device()));
   }
   const at::Tensor tokens = at::cat({linear("source", seen).add(places), text}, 1);

@@ -13,7 +13,7 @@ namespace flow {
 namespace {
 
 /// One row's way from noise to a picture.
-struct Way {
+struct Trajectory {
   const Row* row;
   int64_t first_noisy;
   at::Tensor latent;
@@ -67,33 +67,34 @@ struct Way {
   }
 };
 
-std::vector<Way> start_ways(const Batch& batch, const Schedule& schedule, at::Device device) {
-  std::vector<Way> ways;
+std::vector<Trajectory> start_trajectories(
+    const Batch& batch, const Schedule& schedule, at::Device device) {
+  std::vector<Trajectory> trajectories;
   for (const Row& row : batch.rows) {
     const Prompt& prompt = batch.prompts[row.prompt];
     const uint64_t seed = schedule.shares_start() ? prompt.seed : row.item.seed;
     const at::Tensor noise = gaussian(prompt.source.sizes(), rd::derive(seed, 0));
-    ways.push_back({&row, schedule.first_noisy_step(seed), noise.to(device)});
+    trajectories.push_back({&row, schedule.first_noisy_step(seed), noise.to(device)});
   }
-  return ways;
+  return trajectories;
 }
 
-/// The ways of a group that have not yet parted are computed once.
+/// The trajectories of a group that have not yet parted are computed once.
 void take_step(
     const Network& network,
     const Context& prompts,
     const Schedule& schedule,
     int64_t index,
     const Canvas* frames,
-    std::vector<Way>& ways) {
+    std::vector<Trajectory>& trajectories) {
   std::vector<at::Tensor> distinct;
   std::vector<int64_t> places;
   std::vector<size_t> own;
-  for (const Way& way : ways) {
-    const bool is_shared = schedule.shares_start() && index <= way.first_noisy;
-    if (!is_shared || places.empty() || places.back() != way.row->prompt) {
-      distinct.push_back(way.latent);
-      places.push_back(way.row->prompt);
+  for (const Trajectory& trajectory : trajectories) {
+    const bool is_shared = schedule.shares_start() && index <= trajectory.first_noisy;
+    if (!is_shared || places.empty() || places.back() != trajectory.row->prompt) {
+      distinct.push_back(trajectory.latent);
+      places.push_back(trajectory.row->prompt);
     }
     own.push_back(places.size() - 1);
   }
@@ -101,13 +102,13 @@ void take_step(
   const double sigma = schedule.step(index, 0).sigma;
   const at::Tensor sigmas = at::full({latents.size(0), 1, 1}, sigma, latents.options());
   const at::Tensor velocities = network.velocity(prompts.select(places), latents, sigmas);
-  const std::vector<rd::Image> aims = frames != nullptr
-                                          ? frames->to_images(latents.sub(velocities, sigma))
-                                          : std::vector<rd::Image>();
-  for (size_t i = 0; i < ways.size(); ++i) {
-    ways[i].advance(index, schedule, velocities[static_cast<int64_t>(own[i])]);
+  const std::vector<rd::Image> estimates = frames != nullptr
+                                               ? frames->to_images(latents.sub(velocities, sigma))
+                                               : std::vector<rd::Image>();
+  for (size_t i = 0; i < trajectories.size(); ++i) {
+    trajectories[i].advance(index, schedule, velocities[static_cast<int64_t>(own[i])]);
     if (frames != nullptr) {
-      ways[i].frames.emplace_back(aims[own[i]]);
+      trajectories[i].frames.emplace_back(estimates[own[i]]);
     }
   }
 }
@@ -123,35 +124,36 @@ void sample(
   const at::NoGradGuard no_grad;
   const bool wants_frames = call.sampling()["frames"].boolean();
   const Context prompts = network.encode(batch.prompts);
-  std::vector<Way> ways = start_ways(batch, schedule, network.device());
+  std::vector<Trajectory> trajectories = start_trajectories(batch, schedule, network.device());
   for (int64_t index = 0; index < schedule.steps(); ++index) {
     rd::throw_if_cancelled();
     const bool is_shown = wants_frames || index + 1 == schedule.steps();
-    take_step(network, prompts, schedule, index, is_shown ? &batch.canvas() : nullptr, ways);
+    take_step(
+        network, prompts, schedule, index, is_shown ? &batch.canvas() : nullptr, trajectories);
   }
 
   std::vector<at::Tensor> results;
-  std::ranges::transform(ways, std::back_inserter(results), &Way::latent);
+  std::ranges::transform(trajectories, std::back_inserter(results), &Trajectory::latent);
   const at::Tensor are_finite = at::stack(results).sum({1, 2}).isfinite().cpu();
-  for (int64_t i = 0; i < std::ssize(ways); ++i) {
-    const Way& way = ways[i];
+  for (int64_t i = 0; i < std::ssize(trajectories); ++i) {
+    const Trajectory& trajectory = trajectories[i];
     if (!are_finite[i].item<bool>()) {
       const char* message =
           "the picture is not finite; if the model was trained, lower the learning rate";
       if (!call.wants_rollouts()) {
         throw rd::Error(RD_FATAL, message);
       }
-      call.fail(way.row->item, rd::bad_input(message));
+      call.fail(trajectory.row->item, rd::bad_input(message));
       continue;
     }
-    rd::Record output{{"image", way.frames.back()}};
+    rd::Record output{{"image", trajectory.frames.back()}};
     if (wants_frames) {
-      output.set("frames", way.frames);
+      output.set("frames", trajectory.frames);
     }
     if (call.wants_rollouts()) {
-      output.set("rollout", way.rollout(schedule, version));
+      output.set("rollout", trajectory.rollout(schedule, version));
     }
-    call.emit(way.row->item, output);
+    call.emit(trajectory.row->item, output);
   }
 }
 

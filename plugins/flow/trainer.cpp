@@ -34,19 +34,19 @@ Pass demonstration_pass(const Row& row, double shift) {
 }
 
 /// The velocity wanted is the one that would have made the next latent the step's mean.
-Pass rollout_pass(const Row& row, const Walk& walk, int64_t index, const Schedule& schedule) {
-  const Step step = schedule.step(walk.first + index, walk.first);
-  const at::Tensor latent = walk.latents[index];
+Pass rollout_pass(const Row& row, const Rollout& rollout, int64_t index, const Schedule& schedule) {
+  const Step step = schedule.step(rollout.first + index, rollout.first);
+  const at::Tensor latent = rollout.latents[index];
   const double gain_squared = step.velocity_gain * step.velocity_gain;
   return {
       row.prompt,
       latent,
-      walk.latents[index + 1].sub(latent, step.latent_gain).div_(step.velocity_gain),
+      rollout.latents[index + 1].sub(latent, step.latent_gain).div_(step.velocity_gain),
       step.sigma,
       step.peak_logp,
       gain_squared * step.precision,
       gain_squared / (2 * step.diffusion * step.diffusion),
-      walk.velocities[index]};
+      rollout.velocities[index]};
 }
 
 at::Tensor mean_square(const at::Tensor& gaps) {
@@ -62,17 +62,18 @@ class Passes {
       const std::vector<double> levels =
           contrast ? schedule.levels(row.item.seed) : std::vector<double>();
       for (int64_t index = 0; index < row.passes; ++index) {
-        if (!row.walk) {
+        if (!row.rollout) {
           add(demonstration_pass(row, schedule.shift()), false);
         } else if (contrast) {
           add(matching_pass(
                   row,
-                  row.walk->result,
+                  row.rollout->result,
                   levels[index],
                   rd::derive(rd::derive(row.item.seed, "level"), index)),
               false);
         } else {
-          add(rollout_pass(row, *row.walk, index, schedule), index == 0 && schedule.shares_start());
+          add(rollout_pass(row, *row.rollout, index, schedule),
+              index == 0 && schedule.shares_start());
         }
       }
     }

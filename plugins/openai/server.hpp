@@ -3,7 +3,6 @@
 
 #include <deque>
 #include <mutex>
-#include <thread>
 
 #include "api.hpp"
 
@@ -59,8 +58,8 @@ class Server {
     std::erase_if(loaded_, [&](const Adapter& adapter) { return adapter.load == load; });
   }
 
-  void sleep() { move({"/sleep", "/release_memory_occupation", "give its memory back"}); }
-  void wake() { move({"/wake_up", "/resume_memory_occupation", "wake"}); }
+  void sleep() { sleep_or_wake({"/sleep", "/release_memory_occupation", "give its memory back"}); }
+  void wake() { sleep_or_wake({"/wake_up", "/resume_memory_occupation", "wake"}); }
 
  private:
   struct Adapter {
@@ -75,12 +74,12 @@ class Server {
     std::string advice;
   };
 
-  void move(Command way) {
-    way.advice =
+  void sleep_or_wake(Command which) {
+    which.advice =
         "to share a device, start vLLM with --enable-sleep-mode and VLLM_SERVER_DEV_MODE=1, or "
         "SGLang with --enable-memory-saver --enable-weights-cpu-backup";
     const std::scoped_lock lock(mutex_);
-    command(way, rd::Json::object());
+    command(which, rd::Json::object());
   }
 
   /// False when the server did not answer. One that has restarted does not know the name.
@@ -96,11 +95,11 @@ class Server {
       throw rd::Error(RD_FATAL, failure_);
     }
     try {
-      http::Response response = post_patiently(command.vllm_path, body);
+      http::Response response = post_with_retries(command.vllm_path, body);
       // Only the web framework's own 404, for a path that it lacks, has no `error`.
       is_sglang_ = response.status == 404 &&
                    http::field_of(http::parse_json(response.body), "error").is_null();
-      response = is_sglang_ ? post_patiently(command.sglang_path, body) : response;
+      response = is_sglang_ ? post_with_retries(command.sglang_path, body) : response;
       const http::Complaint complaint(response, http::parse_json(response.body));
       if (!response.ok() && !complaint.mentions({"already been loaded", "already loaded"})) {
         const bool is_about_key = response.status == 401 || response.status == 403;
@@ -117,7 +116,7 @@ class Server {
     }
   }
 
-  http::Response post_patiently(const std::string& path, const rd::Json& body) {
+  http::Response post_with_retries(const std::string& path, const rd::Json& body) {
     http::Retries::Tries tries = retries_.begin(0);
     while (true) {
       http::Response response = post(path, body);
@@ -126,13 +125,8 @@ class Server {
         retries_.note_contact();
         return response;
       }
-      const auto due =
-          std::chrono::steady_clock::now() +
-          retries_.wait_after({response, response.summary(), http::asked_wait(response)}, tries);
-      while (std::chrono::steady_clock::now() < due) {
-        rd::throw_if_cancelled();
-        std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      }
+      http::sleep_for(
+          retries_.wait_after({response, response.summary(), http::asked_wait(response)}, tries));
     }
   }
 

@@ -12,28 +12,21 @@ namespace {
 using vips::VImage;
 
 rd::Image decode(const std::filesystem::path& file) {
-  const std::optional<rd::Bytes> bytes = read_file(file);
-  if (!bytes) {
+  std::error_code failure;
+  const uintmax_t size = file_size(file, failure);
+  rd::Bytes bytes(failure ? 0 : size);
+  if (failure || !std::ifstream(file, std::ios::binary)
+                      .read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
     throw rd::bad_input(file.string() + ": cannot open the picture");
   }
   try {
-    return rd::decode_image(*bytes);
+    return rd::decode_image(bytes);
   } catch (const rd::Error& error) {
     throw rd::Error(error.status(), file.string() + ": " + error.what());
   }
 }
 
 }  // namespace
-
-std::optional<rd::Bytes> read_file(const std::filesystem::path& file) {
-  if (std::error_code error; !is_regular_file(file, error)) {
-    return std::nullopt;
-  }
-  rd::Bytes bytes(file_size(file));
-  std::ifstream stream(file, std::ios::binary);
-  stream.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
-  return stream ? std::optional(std::move(bytes)) : std::nullopt;
-}
 
 rd::Image view_of(const std::filesystem::path& file, int64_t view, int size) {
   const rd::Image picture = decode(file);  // The host starts libvips, with its cache off.

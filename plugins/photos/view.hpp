@@ -2,13 +2,9 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <redraft/cxx/value.hpp>
 
 namespace photos {
-
-/// Nothing if it cannot be read.
-std::optional<rd::Bytes> read_file(const std::filesystem::path& file);
 
 /// View 0 is the picture, centred and as large as fits. View 1 is its mirror image. Each later one
 /// is smaller and elsewhere, and every second one is mirrored.

@@ -1,23 +1,4 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 first_party_plugin(prompted
-  SOURCES
-    answer.cpp
-    chances.cpp
-    conversation.cpp
-    editor.cpp
-    expression.cpp
-    form.cpp
-    form_field.cpp
-    json_reply.cpp
-    judge.cpp
-    pairwise.cpp
-    pattern.cpp
-    plugin.cpp
-    prompt.cpp
-    question.cpp
-    reader.cpp
-    reply.cpp
-    score.cpp
-    thinker.cpp
-    verifier.cpp
-    vote.cpp
-  LIBRARIES fmt::fmt nlohmann_json::nlohmann_json pantor::inja PkgConfig::pcre2)
+  SOURCES ${sources}
+  LIBRARIES fmt::fmt nlohmann_json::nlohmann_json redraft_template PkgConfig::pcre2)

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <redraft/sdk/template.hpp>
 
 #include "prompt.hpp"
 
@@ -20,20 +19,21 @@ rd::Value operand(const rd::Value& value) {
   return value.kind() == RD_IMAGE ? rd::Value(true) : value;
 }
 
+std::string bare_expression(const std::string& option, const std::string& source) {
+  if (trim(source).empty() || source.find("{{") != std::string::npos) {
+    throw rd::bad_option(option, R"(expected an expression with no braces, as in kind == "maze")");
+  }
+  return source;
+}
+
 }  // namespace
 
 Expression::Expression(
     std::string option, const std::string& source, std::vector<std::string> inputs)
-    : option_(std::move(option)), inputs_(std::move(inputs)) {
-  const auto parse = [this](const std::string& form) {
-    return std::make_shared<const rd::Template>(option_, form, inputs_, rd::Value());
-  };
-  if (trim(source).empty() || source.find("{{") != std::string::npos) {
-    throw rd::bad_option(option_, R"(expected an expression with no braces, as in kind == "maze")");
-  }
-  value_ = parse("{{ " + source + " }}");
-  test_ = parse("{% if " + source + " %}true{% endif %}");
-}
+    : option_(std::move(option)),
+      inputs_(std::move(inputs)),
+      value_(option_, "{{ " + bare_expression(option_, source) + " }}", inputs_, {}),
+      test_(option_, "{% if " + source + " %}true{% endif %}", inputs_, {}) {}
 
 std::string Expression::render(const rd::Template& form, const rd::Record& input) const {
   rd::Record operands;
@@ -48,12 +48,12 @@ std::string Expression::render(const rd::Template& form, const rd::Record& input
 }
 
 bool Expression::holds(const rd::Record& input) const {
-  return !render(*test_, input).empty();
+  return !render(test_, input).empty();
 }
 
 size_t Expression::count(const rd::Record& input) const {
   constexpr double limit = 1000;
-  const std::string text = render(*value_, input);
+  const std::string text = render(value_, input);
   double number = 0;
   const char* end = text.data() + text.size();
   const bool is_count =

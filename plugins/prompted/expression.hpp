@@ -1,10 +1,6 @@
 #pragma once
 
-#include <redraft/cxx/value.hpp>
-
-namespace rd {
-class Template;
-}
+#include <redraft/sdk/template.hpp>
 
 namespace prompted {
 
@@ -25,8 +21,8 @@ class Expression {
 
   std::string option_;
   std::vector<std::string> inputs_;
-  std::shared_ptr<const rd::Template> value_;
-  std::shared_ptr<const rd::Template> test_;
+  rd::Template value_;
+  rd::Template test_;
 };
 
 }  // namespace prompted

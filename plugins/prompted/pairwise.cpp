@@ -23,7 +23,7 @@ rd::List Pairwise::ask(const rd::Record& input) const {
 
 rd::Record Pairwise::read(const rd::Record& /*input*/, const rd::List& replies) const {
   const Vote vote = read_vote(replies.at(0));
-  return {{"score", vote.chance_of_true.value_or(vote.answer ? 1 : 0)}};
+  return {{"score", vote.probability_of_true.value_or(vote.answer ? 1 : 0)}};
 }
 
 std::string Pairwise::correction(

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <fstream>
+#include <redraft/cxx/json.hpp>
 #include <redraft/cxx/text.hpp>
 #include <redraft/sdk/host.hpp>
-#include <redraft/sdk/template.hpp>
 
 namespace prompted {
 namespace {
@@ -81,7 +82,7 @@ Prompt::Prompt(
   }
   const std::string marked = with_tags_marked(source, image_tag_);
   has_own_tags_ = marked != source;
-  template_ = std::make_shared<const rd::Template>(option_, marked, std::move(ports), variables);
+  template_.emplace(option_, marked, std::move(ports), variables);
 }
 
 bool Prompt::reads(const std::string& name) const {

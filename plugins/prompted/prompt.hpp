@@ -1,11 +1,10 @@
 // What the prompted components share: a request from a template, and the text of a reply.
 #pragma once
 
-#include "conversation.hpp"
+#include <optional>
+#include <redraft/sdk/template.hpp>
 
-namespace rd {
-class Template;
-}
+#include "conversation.hpp"
 
 namespace prompted {
 
@@ -48,7 +47,7 @@ class Prompt {
   bool has_own_tags_ = false;
   rd::Record constants_;
   rd::Value system_;
-  std::shared_ptr<const rd::Template> template_;
+  std::optional<rd::Template> template_;
 };
 
 /// The same text, whichever editor saved the file. Blames `option` when it is not UTF-8 text.

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <redraft/cxx/suggest.hpp>
 
-#include "chances.hpp"
 #include "json_reply.hpp"
+#include "logprobs.hpp"
 #include "reply.hpp"
 
 namespace prompted {
@@ -112,9 +112,9 @@ Question::Question(
   }
 }
 
-std::vector<Question::Sight> Question::parse_sees(
+std::vector<Question::ShownInput> Question::parse_sees(
     const rd::Value& names, const std::string& option) const {
-  std::vector<Sight> sees;
+  std::vector<ShownInput> sees;
   if (names.is_null()) {
     for (const std::string& name : inputs_) {
       sees.push_back({name, false});
@@ -142,7 +142,7 @@ std::vector<Question::Sight> Question::parse_sees(
 
 void Question::check_sees_what_it_reads() const {
   for (const std::string& name : inputs_) {
-    if (prompt_.reads(name) && std::ranges::find(sees_, name, &Sight::name) == sees_.end()) {
+    if (prompt_.reads(name) && std::ranges::find(sees_, name, &ShownInput::name) == sees_.end()) {
       throw rd::bad_option(
           prompt_.option(),
           fmt::format(

@@ -39,12 +39,12 @@ class Question {
 
  private:
   /// An input that the question shows.
-  struct Sight {
+  struct ShownInput {
     std::string name;
     bool needed;
   };
 
-  std::vector<Sight> parse_sees(const rd::Value& names, const std::string& option) const;
+  std::vector<ShownInput> parse_sees(const rd::Value& names, const std::string& option) const;
 
   /// Not for the judge's own template, which dimensions that see different inputs share.
   void check_sees_what_it_reads() const;
@@ -60,7 +60,7 @@ class Question {
   bool strict_;
   bool expected_;
   Scale scale_;
-  std::vector<Sight> sees_;
+  std::vector<ShownInput> sees_;
   Prompt::Order order_;
   std::optional<Expression> parts_;
   Prompt prompt_;

@@ -281,7 +281,7 @@ std::vector<Reader::Mention> Reader::mentions(std::string_view text, const Objec
 }
 
 std::vector<Reader::Mention> Reader::in_prose(std::string_view prose) const {
-  static const Pattern misgiving = expand(R"(
+  static const Pattern retraction = expand(R"(
       (?: %STARTS | \b (?: final | overall | total ) \h* ) %LABEL \h*+ \K : (?! \s*+ (?: [-+.]?\d
         | \[\[ | \\boxed | (?: yes | no | true | false ) \b ) )
     | \b (?: wait \h* [,.!-] | scratch\ that | correction \h* : | on\ second\ thought ))");
@@ -291,7 +291,7 @@ std::vector<Reader::Mention> Reader::in_prose(std::string_view prose) const {
       all.push_back(*mention);
     }
   }
-  for (const Pattern::Groups& match : misgiving.find_all(prose)) {
+  for (const Pattern::Groups& match : retraction.find_all(prose)) {
     const size_t at = offset(match[0], prose);
     const size_t next = prose.find_first_not_of(" \n(", at + 1);
     if (std::ranges::count(all, next, &Mention::at) == 0) {  // Else the label has its value.

@@ -54,7 +54,7 @@ rd::Record numbers_in_lines(std::string_view text) {
   for (const Pattern::Groups& match : matches) {
     std::string name = rd::lower_case(trim(match[1]));
     std::ranges::replace(name, ' ', '_');
-    const rd::Value number = rd::json_to_value(rd::Json::parse(match[2]));
+    const rd::Value number = rd::json_to_value(rd::Json::parse(std::string(match[2])));
     if (numbers.find(name) != nullptr && numbers[name] != number) {
       throw unreadable("the reply has two lines with one label and numbers that differ");
     }
@@ -103,7 +103,7 @@ Score read_parts(
 Score read_strictly(const Reader& reader, std::string_view text, const std::string& key) {
   text.remove_prefix(std::min(text.find('{'), text.size()));
   text = text.substr(0, text.rfind('}') + 1);
-  const rd::Json object = rd::Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const rd::Json object = rd::Json::parse(std::string(text), nullptr, /*allow_exceptions=*/false);
   const auto score = object.find(key);
   if (score == object.end() || !(score->is_number() || score->is_boolean())) {
     throw unreadable("the reply is not one valid JSON object with a number under \"" + key + '"');

@@ -10,10 +10,10 @@ namespace {
 rd::Value confidence_of(const std::vector<Vote>& votes, bool verdict) {
   double sum = 0;
   for (const Vote& vote : votes) {
-    if (!vote.chance_of_true) {
+    if (!vote.probability_of_true) {
       return {};
     }
-    sum += *vote.chance_of_true;
+    sum += *vote.probability_of_true;
   }
   const double mean = sum / static_cast<double>(votes.size());
   // Sampling can draw the less likely answer. The verdict stays what was said, which is what
@@ -48,7 +48,8 @@ rd::Record Verifier::read(const rd::Record& /*input*/, const rd::List& replies) 
   const std::vector<Vote> votes =
       rd::read_each(replies, [](const rd::Value& reply, size_t) { return read_vote(reply); });
   const bool verdict = 2 * std::ranges::count(votes, true, &Vote::answer) > std::ssize(votes);
-  const Vote& speaker = votes.at(std::ranges::find(votes, verdict, &Vote::answer) - votes.begin());
+  const Vote& representative =
+      votes.at(std::ranges::find(votes, verdict, &Vote::answer) - votes.begin());
 
   const rd::Value confidence = confidence_of(votes, verdict);
   if (confidence.is_null() && !warned_.exchange(true)) {
@@ -59,10 +60,10 @@ rd::Record Verifier::read(const rd::Record& /*input*/, const rd::List& replies) 
   rd::Record output{
       {"verdict", verdict},
       {"confidence", confidence},
-      {"explanation", speaker.explanation},
-      {"edit", speaker.edit}};
-  if (speaker.trace) {
-    output.set("trace", *speaker.trace);
+      {"explanation", representative.explanation},
+      {"edit", representative.edit}};
+  if (representative.trace) {
+    output.set("trace", *representative.trace);
   }
   return output;
 }

@@ -1,6 +1,6 @@
 #include "vote.hpp"
 
-#include "chances.hpp"
+#include "logprobs.hpp"
 #include "prompt.hpp"
 #include "reader.hpp"
 #include "reply.hpp"
@@ -18,7 +18,7 @@ Vote read_vote(const rd::Value& reply) {
       answer,
       tokens.is_null() || tokens.list().empty()
           ? reading.value
-          : chance_of_true(tokens.list(), parts.text, reading.at, answer),
+          : probability_of_true(tokens.list(), parts.text, reading.at, answer),
       std::string(trim(remarks(fields["explanation"]))),
       std::string(trim(remarks(fields["edit_prompt"]))),
       parts.thought};

@@ -9,7 +9,7 @@ namespace prompted {
 struct Vote {
   bool answer;
   /// The answer itself when the reply has no `logprobs`, and nothing when they do not tell it.
-  std::optional<double> chance_of_true;
+  std::optional<double> probability_of_true;
   std::string explanation;
   std::string edit;
   std::optional<std::string> trace;

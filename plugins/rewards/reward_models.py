@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import redraft
-import safetensors
 import torch
 import transformers
 from PIL.Image import Image
+from redraft.checkpoints import loading
 from redraft.parking import Parked
-
-
-@contextlib.contextmanager
-def loading(name: str, option: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        raise redraft.BadInput(f"cannot load {name}: {error}", option=option) from error
 
 
 def folder_of(name: str, revision: str, file: str) -> Path:

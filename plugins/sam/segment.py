@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import redraft
-import safetensors
 import torch
 import transformers
 from masks import Candidate, alone, distinct, full_size
 from PIL.Image import Image
-from redraft.checkpoints import digest_folder
+from redraft.checkpoints import digest_folder, loading
 from redraft.parking import Parked
 from redraft.pictures import flattened
 from sam_options import POINTS_AT_ONCE, check_options
@@ -50,13 +49,10 @@ class Segment:
     def __init__(self, checkpoint: str, revision: str, size: int, setup: redraft.Setup) -> None:
         self._options = setup.options
         check_options(setup.options)
-        try:
+        with loading(checkpoint, "checkpoint"):
             self._folder = fetch(checkpoint, revision)
             self._load = functools.partial(load, self._folder, size)
             self._model = self._load()
-        except (OSError, ValueError, safetensors.SafetensorError) as error:
-            message = f"cannot load {checkpoint}: {error}"
-            raise redraft.BadInput(message, option="checkpoint") from error
         self._model.to(setup.device)
         self._processor = Sam2ImageProcessor(size={"height": size, "width": size})
 

@@ -98,12 +98,12 @@ rd::Image draw_scene(const Scene& scene, int cell_pixels) {
   return image;
 }
 
-Sighting read_scene(const rd::Image& image) {
+Detection read_scene(const rd::Image& image) {
   const std::vector<Kind> kinds = all_kinds();
   std::vector<std::optional<Kind>> contents{std::nullopt};
   contents.insert(contents.end(), kinds.begin(), kinds.end());
 
-  Sighting sighting;
+  Detection detection;
   for (int cell = 0; cell < cell_count; ++cell) {
     const std::vector<Sample> samples = sample_cell(image, cell);
     const auto strays = [&](std::optional<Kind> content) {
@@ -113,12 +113,12 @@ Sighting read_scene(const rd::Image& image) {
     };
     const std::optional<Kind> likeliest = std::ranges::min(contents, {}, strays);
     if (strays(likeliest) <= max_stray_samples) {
-      sighting.scene[cell] = likeliest;
-    } else if (!sighting.unclear) {
-      sighting.unclear = cell;
+      detection.scene[cell] = likeliest;
+    } else if (!detection.unclear) {
+      detection.unclear = cell;
     }
   }
-  return sighting;
+  return detection;
 }
 
 }  // namespace scenes

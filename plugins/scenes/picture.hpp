@@ -9,12 +9,12 @@ namespace scenes {
 
 rd::Image draw_scene(const Scene& scene, int cell_pixels);
 
-struct Sighting {
+struct Detection {
   Scene scene;
   std::optional<int> unclear;  ///< The first cell that is neither empty nor one known shape.
 };
 
 /// Takes a picture of any size as the whole grid.
-Sighting read_scene(const rd::Image& image);
+Detection read_scene(const rd::Image& image);
 
 }  // namespace scenes

@@ -15,7 +15,7 @@ import transformers
 from chat_sizes import EXPERTS, Dimensions
 from conversation import Format, Pass, Prompt
 from loading import Checkpoint
-from micro_batch import Lesson, Trainer
+from micro_batch import Sample, Trainer
 from padding import alike, within
 from peft_adapter import Adapter, fused_experts, merged, save_adapter, with_new_lora
 from processing import open_processor, save_processor
@@ -99,10 +99,10 @@ class Chat(TorchPolicy):
         super().begin(keep_reference)
 
     def train(self, training: redraft.Training) -> None:
-        for batch in within(self._batch_tokens, self._lessons(training), Lesson.lengths):
+        for batch in within(self._batch_tokens, self._samples(training), Sample.lengths):
             self._trainer.learn(batch, training)
-            for lesson in batch:
-                training.emit(lesson.example)
+            for sample in batch:
+                training.emit(sample.example)
 
     def park(self, folder: Path) -> None:
         self._parked = Parked(
@@ -186,7 +186,7 @@ class Chat(TorchPolicy):
             )
         return prompt
 
-    def _lessons(self, training: redraft.Training) -> Iterator[Lesson]:
+    def _samples(self, training: redraft.Training) -> Iterator[Sample]:
         """Answers for the examples that are bad or are only to be checked, and gives the others."""
         sampling = Sampling(**training.sampling)
         prompt_of = self._prompt_reader()
@@ -203,7 +203,7 @@ class Chat(TorchPolicy):
             if training.check_only:
                 training.emit(example)
             else:
-                yield Lesson(example, passes)
+                yield Sample(example, passes)
 
     def _passes(self, example: redraft.Example, prompt: Prompt, temperature: float) -> list[Pass]:
         tokens = example.rollout["tokens"] if example.rollout else []

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import redraft
-import safetensors
 import torch
 import transformers
+from redraft.checkpoints import loading
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-BAD_FILES = (OSError, ValueError, RuntimeError, safetensors.SafetensorError)
 
 
 class Source:
@@ -30,13 +28,8 @@ class Source:
         with self.refusing():
             return kind.from_pretrained(self._source, **self._how, **arguments)
 
-    @contextlib.contextmanager
-    def refusing(self) -> Iterator[None]:
-        try:
-            yield
-        except BAD_FILES as error:
-            message = f"cannot load {self._name}: {error}"
-            raise redraft.BadInput(message, option=self._option) from error
+    def refusing(self) -> contextlib.AbstractContextManager[None]:
+        return loading(self._name, self._option, RuntimeError)
 
 
 class Checkpoint(Source):

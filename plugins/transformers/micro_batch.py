@@ -17,7 +17,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Sample:
     example: redraft.Example
     passes: list[Pass]
 
@@ -29,21 +29,21 @@ class Trainer:
     def __init__(self, model: Any, sampler: Sampler, weights: TrainedWeights) -> None:
         self._model, self._sampler, self._weights = model, sampler, weights
 
-    def learn(self, lessons: list[Lesson], training: redraft.Training) -> None:
+    def learn(self, samples: list[Sample], training: redraft.Training) -> None:
         """Adds the gradient of all of them, or of none."""
-        passes = [one for lesson in lessons for one in lesson.passes]
-        counts = [sum(len(one.places) for one in lesson.passes) for lesson in lessons]
+        passes = [one for sample in samples for one in sample.passes]
+        counts = [sum(len(one.places) for one in sample.passes) for sample in samples]
         score = functools.partial(self._sampler.score, passes)
         reference = None
         if training.wants_kl:
             with self._weights.as_reference():
                 reference = score().cpu()
-        with self._mode(training, lessons[0].example):
+        with self._mode(training, samples[0].example):
             logp = score()
             present = logp.detach().cpu()
             gaps = torch.zeros_like(present) if reference is None else reference - present
             parts = zip(
-                lessons, torch.split(present, counts), torch.split(gaps, counts), strict=True
+                samples, torch.split(present, counts), torch.split(gaps, counts), strict=True
             )
             factors = torch.cat(
                 [_weigh(training, one.example, own, gap) for one, own, gap in parts]

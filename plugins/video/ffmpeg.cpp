@@ -6,16 +6,16 @@
 namespace video {
 namespace {
 
-thread_local std::string complaint;
+thread_local std::string logged_error;
 
 void note(void* /*source*/, int level, const char* format, va_list arguments) {
-  if (level > AV_LOG_ERROR || !complaint.empty()) {
+  if (level > AV_LOG_ERROR || !logged_error.empty()) {
     return;
   }
   std::array<char, 200> line{};
   std::vsnprintf(line.data(), line.size(), format, arguments);
-  complaint = line.data();
-  std::erase_if(complaint, [](char letter) { return letter < ' ' || letter > '~'; });
+  logged_error = line.data();
+  std::erase_if(logged_error, [](char letter) { return letter < ' ' || letter > '~'; });
 }
 
 }  // namespace
@@ -24,8 +24,8 @@ void capture_log() {
   av_log_set_callback(note);
 }
 
-std::string take_complaint() {
-  return std::exchange(complaint, {});
+std::string take_logged_error() {
+  return std::exchange(logged_error, {});
 }
 
 int check(int code, const std::string& what) {
@@ -34,7 +34,7 @@ int check(int code, const std::string& what) {
   }
   std::array<char, AV_ERROR_MAX_STRING_SIZE> general{};
   av_strerror(code, general.data(), general.size());
-  const std::string reason = take_complaint();
+  const std::string reason = take_logged_error();
   throw rd::bad_input(what + " (" + (reason.empty() ? general.data() : reason) + ")");
 }
 

@@ -29,11 +29,11 @@ using Frame = std::unique_ptr<AVFrame, Freeing<av_frame_free>>;
 using Packet = std::unique_ptr<AVPacket, Freeing<av_packet_free>>;
 using Scaler = std::unique_ptr<SwsContext, Freeing<sws_free_context>>;
 
-/// FFmpeg gives its reasons only to its log. From now on they go to `take_complaint`.
+/// FFmpeg gives its reasons only to its log. From now on they go to `take_logged_error`.
 void capture_log();
 
 /// The first error that this thread has logged since the last call, or nothing.
-std::string take_complaint();
+std::string take_logged_error();
 
 /// Throws for a negative `code`, with `what` and FFmpeg's reason.
 int check(int code, const std::string& what);

@@ -76,7 +76,7 @@ VideoFile::VideoFile(const rd::Value& video, Limits limits, int threads)
 }
 
 VideoFile::Opened VideoFile::open() const {
-  take_complaint();
+  take_logged_error();
   lseek(fileno(file_.get()), 0, SEEK_SET);
   AVDictionary* options = nullptr;
   av_dict_set_int(&options, "fd", fileno(file_.get()), 0);
@@ -111,10 +111,10 @@ int64_t VideoFile::count_packets() const {
     check_count(count);
   }
   // Some containers report a file that is cut off only to the log.
-  const std::string complaint = take_complaint();
-  if (complaint.find("ended prematurely") != std::string::npos ||
-      complaint.find("partial file") != std::string::npos) {
-    throw rd::bad_input(fmt::format("{} ({})", damaged, complaint));
+  const std::string logged_error = take_logged_error();
+  if (logged_error.find("ended prematurely") != std::string::npos ||
+      logged_error.find("partial file") != std::string::npos) {
+    throw rd::bad_input(fmt::format("{} ({})", damaged, logged_error));
   }
   return count;
 }

@@ -1,11 +1,15 @@
-#include <redraft/cxx/json.hpp>
+#include <nlohmann/json.hpp>
 #include <redraft/sdk/hub/repository.hpp>
 #include <set>
+#include <sstream>
 
 #include "folders/folder.hpp"
 
 namespace files {
 namespace {
+
+// Not rd::Json, which keeps the order of keys and so looks for each one by one.
+using Json = nlohmann::json;
 
 /// The query of the next page's address, which is all that we take from it: a mirror may name
 /// another host there.
@@ -17,13 +21,13 @@ std::string next_query(const std::string& links) {
 }
 
 /// One file of the API's listing, as huggingface_hub caches it.
-rd::Json cached_entry(const rd::Json& file) {
-  rd::Json entry{{"size", file.at("size")}, {"blob_id", file.at("oid")}};
-  if (const rd::Json large = file.value("lfs", rd::Json()); large.is_object()) {
+Json cached_entry(const Json& file) {
+  Json entry{{"size", file.at("size")}, {"blob_id", file.at("oid")}};
+  if (const Json large = file.value("lfs", Json()); large.is_object()) {
     entry["lfs_sha256"] = large.at("oid");
     entry["lfs_size"] = large.at("size");
   }
-  if (const rd::Json hash = file.value("xetHash", rd::Json()); hash.is_string()) {
+  if (const Json hash = file.value("xetHash", Json()); hash.is_string()) {
     entry["xet_hash"] = hash;
   }
   return entry;
@@ -35,8 +39,7 @@ class HubFolder final : public Folder {
       : id_(id), repository_({id, revision, rd::hub::Kind::dataset, "README.md"}) {
     const std::filesystem::path cache =
         repository_.folder() / "trees" / (repository_.commit() + ".json");
-    // Not rd::Json, which keeps the order of keys and so looks for each one by one.
-    auto tree = nlohmann::json::parse(std::ifstream(cache), nullptr, false);
+    auto tree = Json::parse(std::ifstream(cache), nullptr, false);
     if (!tree.is_object() || tree["format_version"] != 1) {
       tree = {{"format_version", 1}, {"files", download_listing()}};
       rd::hub::detail::write_atomically(cache, tree.dump());
@@ -66,8 +69,8 @@ class HubFolder final : public Folder {
   }
 
  private:
-  nlohmann::json download_listing() {
-    nlohmann::json listing = nlohmann::json::object();
+  Json download_listing() {
+    Json listing = Json::object();
     std::set<std::string> asked{""};
     for (std::string query = "?recursive=true&expand=false"; asked.insert(query).second;) {
       const auto page = repository_.ask("tree/" + repository_.commit() + query);
@@ -75,12 +78,12 @@ class HubFolder final : public Folder {
         throw rd::bad_input("it has no list of files" + repository_.absence_hint());
       }
       try {
-        for (const rd::Json& file : rd::Json::parse(page->body)) {
+        for (const Json& file : Json::parse(std::istringstream(page->body))) {
           if (file.at("type") == "file") {
             listing[file.at("path").get<std::string>()] = cached_entry(file);
           }
         }
-      } catch (const rd::Json::exception&) {
+      } catch (const Json::exception&) {
         throw rd::bad_input("the hub's list of its files is damaged; check HF_ENDPOINT");
       }
       query = next_query(page->header("link"));

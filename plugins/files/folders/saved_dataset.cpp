@@ -1,7 +1,8 @@
 #include "folders/saved_dataset.hpp"
 
 #include <fstream>
-#include <redraft/cxx/json.hpp>
+#include <nlohmann/json.hpp>
+#include <redraft/cxx/error.hpp>
 
 namespace files {
 namespace {

@@ -105,7 +105,7 @@ rd::Value CsvColumn::value(const std::string& cell) const {
   return type == RD_INTEGER ? rd::Value(*integer) : rd::Value(*real);
 }
 
-std::optional<CsvColumn::Cell> CsvColumn::obstacle() const {
+std::optional<CsvColumn::Cell> CsvColumn::non_numeric_cell() const {
   if (kind() != RD_TEXT || has_codes_ || 2 * numerals_ <= cells_) {
     return std::nullopt;
   }

@@ -32,7 +32,7 @@ class CsvColumn {
   rd::Value value(const std::string& cell) const;
 
   /// When the column looks like numbers and yet is text: a cell that is to blame.
-  std::optional<Cell> obstacle() const;
+  std::optional<Cell> non_numeric_cell() const;
 
  private:
   struct Fraction {

@@ -168,7 +168,7 @@ class CsvRows final : public Rows {
     CsvLine line;
     bool is_expected = false;
 
-    auto merit() const { return std::pair(is_expected, line.filled()); }
+    auto rank() const { return std::pair(is_expected, line.filled()); }
   };
 
   void choose_header(int64_t start, const std::string& separators, const Vocabulary& vocabulary) {
@@ -176,7 +176,7 @@ class CsvRows final : public Rows {
     char best_separator = separators.front();
     for (const char separator : separators) {
       lines_.dialect.separator = separator;
-      if (Header header = find_header(start, vocabulary); header.merit() > best.merit()) {
+      if (Header header = find_header(start, vocabulary); header.rank() > best.rank()) {
         best = std::move(header);
         best_separator = separator;
       }
@@ -284,7 +284,7 @@ class CsvRows final : public Rows {
           locate(last.offset) + ": this row becomes an item; remove it if it sums up the others");
     }
     for (size_t i = 0; i < columns_.size(); ++i) {
-      if (const auto cell = columns_[i].obstacle()) {
+      if (const auto cell = columns_[i].non_numeric_cell()) {
         rd::warn(
             fmt::format(
                 "{}: the column '{}' is read as text, because '{:.40}' is not plainly a number; "

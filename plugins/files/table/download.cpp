@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <redraft/sdk/host.hpp>
 #include <redraft/sdk/http/retries.hpp>
 
 #include "text.hpp"

@@ -17,7 +17,7 @@ namespace files {
 namespace {
 
 /// What the one pass over all rows learns.
-struct Survey {
+struct ScanState {
   Selection selection;
   Columns as_read;
   Columns as_shaped;
@@ -43,16 +43,17 @@ class Table : public rd::Source {
     if (!setup.options["join"].is_null()) {
       join_.emplace(setup, shards_);
     }
-    Survey survey{Selection(setup.options, shards_)};
-    add_samples(survey);
-    shards_.scan([&](rd::Record row, const Place& place) { admit(std::move(row), place, survey); });
-    check_columns(setup.options, survey);
-    report_left_out(survey);
-    survey.selection.check(survey.as_shaped);
-    const auto ids = setup.options["unique_ids"].boolean() ? check_ids(survey) : Ids();
-    entries_ = std::move(survey.selection).draw();
+    ScanState scan{Selection(setup.options, shards_)};
+    add_samples(scan);
+    shards_.scan(
+        [&](rd::Record row, const Place& place) { scan_row(std::move(row), place, scan); });
+    check_columns(setup.options, scan);
+    report_left_out(scan);
+    scan.selection.check(scan.as_shaped);
+    const auto ids = setup.options["unique_ids"].boolean() ? check_ids(scan) : Ids();
+    entries_ = std::move(scan.selection).draw();
     check_rows_without_id(ids);
-    settle_types(setup.options, survey);
+    settle_types(setup.options, scan);
   }
 
   int64_t count() const override { return std::ssize(entries_); }
@@ -116,11 +117,11 @@ class Table : public rd::Source {
     return names_by_key_ && !row.key.is_null() ? row.key.text() : key_of(row.fields, id_columns_);
   }
 
-  void add_samples(Survey& survey) {
+  void add_samples(ScanState& scan) {
     for (const rd::Record& sample : shards_.samples()) {
       const Row shaped(shaping_.of_sample(sample));
-      survey.as_read.add(sample);
-      survey.as_shaped.add(shaped.fields);
+      scan.as_read.add(sample);
+      scan.as_shaped.add(shaped.fields);
       file_columns_.notice(shaped, nullptr);
     }
     for (const rd::Record& sample : join_ ? join_->samples() : std::vector<rd::Record>()) {
@@ -128,36 +129,36 @@ class Table : public rd::Source {
     }
   }
 
-  void admit(rd::Record cells, const Place& place, Survey& survey) {
+  void scan_row(rd::Record cells, const Place& place, ScanState& scan) {
     Row row = joined(std::move(cells), place);
     if (shaping_.renames()) {
-      survey.as_read.add(row.fields);
+      scan.as_read.add(row.fields);
     }
     shaping_.apply(row, shards_.path(place));
-    survey.as_shaped.add(row.fields);
-    survey.has_keys = survey.has_keys || !row.key.is_null();
+    scan.as_shaped.add(row.fields);
+    scan.has_keys = scan.has_keys || !row.key.is_null();
     const std::optional<std::string> id = id_of(row);
-    if (!survey.selection.consider(row, id)) {
+    if (!scan.selection.consider(row, id)) {
       return;
     }
     const Origin origin = origin_of(place);
-    if (survey.selection.kept().empty()) {
-      survey.chat_column = chat_column_of(row);
+    if (scan.selection.kept().empty()) {
+      scan.chat_column = chat_column_of(row);
     }
     file_columns_.notice(row, &origin);
     file_columns_.check(row.fields);
     if (const auto missing = skips_missing_
                                  ? file_columns_.first_missing_picture(row.fields, origin)
                                  : std::nullopt) {
-      survey.first_missing = left_out_.empty() ? *missing : survey.first_missing;
+      scan.first_missing = left_out_.empty() ? *missing : scan.first_missing;
       left_out_.push_back(id.value_or(fmt::format("row {}", place.number)));
       return;
     }
-    survey.selection.keep(place);
+    scan.selection.keep(place);
     for (const rd::Value& alias : row.aliases) {
       row.erase(alias.text());
     }
-    fingerprint_ = mixed_in(fingerprint_, std::move(row.fields));
+    fingerprint_ = hash_combine(fingerprint_, std::move(row.fields));
   }
 
   static std::string chat_column_of(const Row& row) {
@@ -166,21 +167,21 @@ class Table : public rd::Source {
     return found != row.fields.end() ? found->first : "";
   }
 
-  void check_columns(const rd::Record& options, const Survey& survey) const {
-    shaping_.check(survey.as_read, survey.as_shaped);
+  void check_columns(const rd::Record& options, const ScanState& scan) const {
+    shaping_.check(scan.as_read, scan.as_shaped);
     for (const char* option : {"images", "paths", "id", "drop"}) {
       for (const std::string& name : texts_of(options[option])) {
         // A conversation's `image` has become its `images`.
         if (!name.ends_with('?') && !(shaping_.reads_conversations() && name == "image")) {
-          survey.as_shaped.require(name, option);
+          scan.as_shaped.require(name, option);
         }
       }
     }
   }
 
   /// Only hashes are kept, so two rows that share one are read again.
-  Ids check_ids(const Survey& survey) {
-    const std::deque<Entry>& kept = survey.selection.kept();
+  Ids check_ids(const ScanState& scan) {
+    const std::deque<Entry>& kept = scan.selection.kept();
     Ids ids;
     ids.reserve(kept.size());
     for (const Entry& entry : kept | std::views::filter(&Entry::has_id)) {
@@ -230,9 +231,9 @@ class Table : public rd::Source {
     }
   }
 
-  void settle_types(const rd::Record& options, const Survey& survey) {
-    types_ = survey.as_shaped.types();
-    has_ids_ = (names_by_key_ && survey.has_keys) || types_.find(id_columns_.front()) != nullptr;
+  void settle_types(const rd::Record& options, const ScanState& scan) {
+    types_ = scan.as_shaped.types();
+    has_ids_ = (names_by_key_ && scan.has_keys) || types_.find(id_columns_.front()) != nullptr;
     std::ranges::for_each(
         dropped_, [&](const std::string& name) { types_ = without(types_, name); });
     file_columns_.settle_types(types_);
@@ -244,8 +245,8 @@ class Table : public rd::Source {
         advice_.set("prompt", fmt::format(R"(rename = {{ prompt = "{}" }})", name));
       }
     }
-    if (!survey.chat_column.empty() && !shaping_.reads_conversations()) {
-      advice_.set("prompt", fmt::format(R"(conversation = "{}")", survey.chat_column));
+    if (!scan.chat_column.empty() && !shaping_.reads_conversations()) {
+      advice_.set("prompt", fmt::format(R"(conversation = "{}")", scan.chat_column));
     }
     for (const std::string& name : file_columns_.unlisted()) {
       std::vector<std::string> listed = texts_of(options["images"]);
@@ -256,23 +257,23 @@ class Table : public rd::Source {
     }
   }
 
-  void report_left_out(const Survey& survey) const {
+  void report_left_out(const ScanState& scan) const {
     constexpr size_t most_named = 500;
-    const size_t kept = survey.selection.kept().size();
+    const size_t kept = scan.selection.kept().size();
     if (left_out_.empty()) {
       return;
     }
     if (kept == 0) {
       throw rd::bad_option(
           "images",
-          "every row lacks a picture, such as " + survey.first_missing + "; check 'image_root'");
+          "every row lacks a picture, such as " + scan.first_missing + "; check 'image_root'");
     }
     rd::warn(
         fmt::format(
             "left out {} of {} rows for missing pictures, such as {}. They are: {}{}",
             left_out_.size(),
             left_out_.size() + kept,
-            survey.first_missing,
+            scan.first_missing,
             fmt::join(std::span(left_out_).first(std::min(left_out_.size(), most_named)), ", "),
             left_out_.size() > most_named ? " and more" : ""));
   }

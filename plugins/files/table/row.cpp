@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <redraft/cxx/json.hpp>
 #include <redraft/cxx/random.hpp>
+
+#include "text.hpp"
 
 namespace files {
 namespace {
@@ -13,10 +14,8 @@ const rd::Value* child_of(const rd::Value& value, std::string_view name) {
   if (value.kind() == RD_RECORD) {
     return value.record().find(name);
   }
-  size_t index = SIZE_MAX;
-  const char* end = name.data() + name.size();
-  const bool is_index = std::from_chars(std::to_address(name.begin()), end, index).ptr == end;
-  const bool exists = value.kind() == RD_LIST && is_index && index < value.list().size();
+  const size_t index = parse_whole<size_t>(name).value_or(SIZE_MAX);
+  const bool exists = value.kind() == RD_LIST && index < value.list().size();
   return exists ? &value.list()[index] : nullptr;
 }
 
@@ -120,15 +119,15 @@ std::optional<std::string> key_of(const rd::Record& row, const std::vector<std::
   return key;
 }
 
-uint64_t mixed_in(uint64_t fingerprint, const rd::Value& value) {
+uint64_t hash_combine(uint64_t fingerprint, const rd::Value& value) {
   fingerprint = rd::derive(fingerprint, label_of(value).value_or(rd::kind_name(value.kind())));
   if (value.kind() == RD_LIST) {
     for (const rd::Value& element : value.list()) {
-      fingerprint = mixed_in(fingerprint, element);
+      fingerprint = hash_combine(fingerprint, element);
     }
   } else if (value.kind() == RD_RECORD) {
     for (const auto& [name, field] : value.record()) {
-      fingerprint = mixed_in(rd::derive(fingerprint, name), field);
+      fingerprint = hash_combine(rd::derive(fingerprint, name), field);
     }
   }
   return fingerprint;

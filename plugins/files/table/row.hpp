@@ -36,6 +36,6 @@ std::optional<std::string> label_of(const rd::Value& value);
 std::optional<std::string> key_of(const rd::Record& row, const std::vector<std::string>& columns);
 
 /// A hash of `fingerprint` and `value`, in which the content of bytes does not count.
-uint64_t mixed_in(uint64_t fingerprint, const rd::Value& value);
+uint64_t hash_combine(uint64_t fingerprint, const rd::Value& value);
 
 }  // namespace files

@@ -75,7 +75,7 @@ bool Selection::consider(const Row& row, const std::optional<std::string>& id) {
   }
   const bool draws = shuffles_ || !sample_.is_null() || !holdout_.is_null();
   latest_.has_id = id.has_value();
-  latest_.identity = id ? rd::derive(0, *id) : draws ? mixed_in(0, row.fields) : 0;
+  latest_.identity = id ? rd::derive(0, *id) : draws ? hash_combine(0, row.fields) : 0;
   if (!holdout_.is_null()) {
     groups_.push_back(rd::derive(holdout_["seed"].integer(), group_of(row)));
   }
@@ -106,7 +106,7 @@ uint64_t Selection::group_of(const Row& row) const {
               column),
           "holdout.by");
     }
-    group = mixed_in(group, *cell);
+    group = hash_combine(group, *cell);
   }
   return group;
 }

@@ -63,12 +63,12 @@ rd::Image random_artwork(Tiling tiling, rd::Random& random) {
 }
 
 bool has_distinct_tiles(const rd::Image& picture, Tiling tiling) {
-  const std::vector<Look> looks = looks_of(picture, tiling);
-  return std::ranges::all_of(looks, [&](const Look& look) {
-    const auto is_alike = [&](const Look& other) {
-      return look.distance(other) < least_tile_distance;
+  const std::vector<Thumbnail> thumbnails = thumbnails_of(picture, tiling);
+  return std::ranges::all_of(thumbnails, [&](const Thumbnail& thumbnail) {
+    const auto is_alike = [&](const Thumbnail& other) {
+      return thumbnail.distance(other) < least_tile_distance;
     };
-    return std::ranges::count_if(looks, is_alike) == 1;
+    return std::ranges::count_if(thumbnails, is_alike) == 1;
   });
 }
 

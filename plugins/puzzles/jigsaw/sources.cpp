@@ -4,7 +4,6 @@
 
 #include "jigsaw/artwork.hpp"
 #include "jigsaw/verify.hpp"
-#include "shared/items.hpp"
 #include "shared/render.hpp"
 
 namespace puzzles {

@@ -1,19 +1,15 @@
 // Jigsaws of generated pictures, and of a user's.
 #pragma once
 
-#include <redraft/sdk/source.hpp>
+#include "shared/items.hpp"
 
 namespace puzzles {
 
-class JigsawSource : public rd::Source {
+class JigsawSource : public PuzzleSource {
  public:
-  explicit JigsawSource(const rd::Setup& setup) : options_(setup.options) {}
+  using PuzzleSource::PuzzleSource;
 
-  int64_t count() const override { return options_["count"].integer(); }
   void item(int64_t index, rd::Record& fields) override;
-
- private:
-  rd::Record options_;
 };
 
 class JigsawCutter : public rd::ItemComponent {

@@ -43,7 +43,7 @@ rd::Image rearranged(const rd::Image& picture, Tiling tiling, const Order& order
   return result;
 }
 
-Look::Look(const rd::Image& picture, Box tile) {
+Thumbnail::Thumbnail(const rd::Image& picture, Box tile) {
   const Box inner = tile.inset(tile.width() / 16);
   const Tiling patches{patches_across, inner.width()};
   for (int patch = 0; patch < patches.count(); ++patch) {
@@ -52,13 +52,13 @@ Look::Look(const rd::Image& picture, Box tile) {
   }
 }
 
-Look::Look(std::span<const Look> tiles) {
-  for (const Look& tile : tiles) {
+Thumbnail::Thumbnail(std::span<const Thumbnail> tiles) {
+  for (const Thumbnail& tile : tiles) {
     values_.insert(values_.end(), tile.values_.begin(), tile.values_.end());
   }
 }
 
-Look::Channels Look::mean() const {
+Thumbnail::Channels Thumbnail::mean() const {
   Channels mean{};
   for (size_t at = 0; at < values_.size(); ++at) {
     mean[at % 3] += 3 * values_[at] / static_cast<double>(values_.size());
@@ -66,7 +66,7 @@ Look::Channels Look::mean() const {
   return mean;
 }
 
-double Look::distance(const Look& other) const {
+double Thumbnail::distance(const Thumbnail& other) const {
   double sum = 0;
   for (size_t at = 0; at < values_.size(); ++at) {
     sum += std::pow(values_[at] - other.values_[at], 2);
@@ -74,28 +74,28 @@ double Look::distance(const Look& other) const {
   return std::sqrt(sum / static_cast<double>(values_.size()));
 }
 
-double Look::contrast() const {
+double Thumbnail::contrast() const {
   const Channels middle = mean();
-  Look flat = *this;
+  Thumbnail flat = *this;
   for (size_t at = 0; at < values_.size(); ++at) {
     flat.values_[at] = middle[at % 3];
   }
   return distance(flat);
 }
 
-void Look::undo(double gain, const Channels& tint) {
+void Thumbnail::undo(double gain, const Channels& tint) {
   for (size_t at = 0; at < values_.size(); ++at) {
     values_[at] = (values_[at] - tint[at % 3]) / gain;
   }
 }
 
-std::vector<Look> looks_of(const rd::Image& picture, Tiling tiling, Point shift) {
-  std::vector<Look> looks;
-  looks.reserve(tiling.count());
+std::vector<Thumbnail> thumbnails_of(const rd::Image& picture, Tiling tiling, Point shift) {
+  std::vector<Thumbnail> thumbnails;
+  thumbnails.reserve(tiling.count());
   for (int place = 0; place < tiling.count(); ++place) {
-    looks.emplace_back(picture, tiling.square(place).moved(shift.x, shift.y));
+    thumbnails.emplace_back(picture, tiling.square(place).moved(shift.x, shift.y));
   }
-  return looks;
+  return thumbnails;
 }
 
 }  // namespace puzzles

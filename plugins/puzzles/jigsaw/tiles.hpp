@@ -18,19 +18,19 @@ Tiling tiling_of(const rd::Image& picture, const rd::Value& size);
 rd::Image rearranged(const rd::Image& picture, Tiling tiling, const Order& order);
 
 /// A tile as 8x8 mean colours, less the rim where an editor may leave a seam.
-class Look {
+class Thumbnail {
  public:
   using Channels = std::array<double, 3>;
 
-  Look(const rd::Image& picture, Box tile);
+  Thumbnail(const rd::Image& picture, Box tile);
 
   /// Of all their colours together.
-  explicit Look(std::span<const Look> tiles);
+  explicit Thumbnail(std::span<const Thumbnail> tiles);
 
   Channels mean() const;
 
   // Root mean squares, on the scale of 0 to 255.
-  double distance(const Look& other) const;
+  double distance(const Thumbnail& other) const;
   double contrast() const;
 
   /// Gives the colours as they were before being multiplied by `gain`, and `tint` added.
@@ -41,6 +41,6 @@ class Look {
 };
 
 /// `shift` is at most a pixel each way, which a rim has room for.
-std::vector<Look> looks_of(const rd::Image& picture, Tiling tiling, Point shift = {});
+std::vector<Thumbnail> thumbnails_of(const rd::Image& picture, Tiling tiling, Point shift = {});
 
 }  // namespace puzzles

@@ -8,32 +8,32 @@ namespace {
 constexpr double most_tint = 24;
 constexpr double least_gain = 0.8;
 
-// In the units of Look::distance.
+// In the units of Thumbnail::distance.
 constexpr double distance_unseen = 3;
 constexpr double distance_of_noise = 10;
 constexpr double share_of_contrast_lost = 0.3;
 
 /// Takes out the whole answer's cast and loss of contrast, which no order of its tiles changes.
-std::vector<Look> corrected(std::vector<Look> seen, const Look& wanted) {
-  const Look all(seen);
+std::vector<Thumbnail> corrected(std::vector<Thumbnail> seen, const Thumbnail& wanted) {
+  const Thumbnail all(seen);
   const double gain = std::clamp((all.contrast() + 1) / (wanted.contrast() + 1), least_gain, 1.0);
-  Look::Channels tint{};
+  Thumbnail::Channels tint{};
   std::ranges::transform(all.mean(), wanted.mean(), tint.begin(), [&](double is, double was) {
     return std::clamp(is - gain * was, -most_tint, most_tint);
   });
-  for (Look& look : seen) {
-    look.undo(gain, tint);
+  for (Thumbnail& thumbnail : seen) {
+    thumbnail.undo(gain, tint);
   }
   return seen;
 }
 
-bool shows(const Look& seen, const Look& tile) {
+bool shows(const Thumbnail& seen, const Thumbnail& tile) {
   return seen.distance(tile) <= distance_of_noise + share_of_contrast_lost * tile.contrast();
 }
 
 std::optional<Fault> fault_in_tile(
-    const Look& seen, const std::vector<Look>& tiles, Tiling tiling, int place) {
-  const auto distance = [&](const Look& tile) { return seen.distance(tile); };
+    const Thumbnail& seen, const std::vector<Thumbnail>& tiles, Tiling tiling, int place) {
+  const auto distance = [&](const Thumbnail& tile) { return seen.distance(tile); };
   const auto nearest = std::ranges::min_element(tiles, {}, distance);
   const std::string name = tiling.name(place);
   if (distance(*nearest) + distance_unseen < distance(tiles[place]) && shows(seen, *nearest)) {
@@ -50,8 +50,8 @@ std::optional<Fault> fault_in_tile(
   return std::nullopt;
 }
 
-Finding compare_looks(
-    const std::vector<Look>& seen, const std::vector<Look>& tiles, Tiling tiling) {
+Finding compare_thumbnails(
+    const std::vector<Thumbnail>& seen, const std::vector<Thumbnail>& tiles, Tiling tiling) {
   Finding finding;
   int in_place = 0;
   for (int place = 0; place < tiling.count(); ++place) {
@@ -68,10 +68,11 @@ Finding compare_looks(
 }  // namespace
 
 Finding compare_tiles(const rd::Image& whole, const rd::Image& answer, Tiling tiling) {
-  const std::vector<Look> tiles = looks_of(whole, tiling);
-  const Look wanted(tiles);
+  const std::vector<Thumbnail> tiles = thumbnails_of(whole, tiling);
+  const Thumbnail wanted(tiles);
   const auto moved_by = [&](Point shift) {
-    return compare_looks(corrected(looks_of(answer, tiling, shift), wanted), tiles, tiling);
+    return compare_thumbnails(
+        corrected(thumbnails_of(answer, tiling, shift), wanted), tiles, tiling);
   };
   // One pixel's shift can bring an edge out of a plain tile's rim.
   Finding best = moved_by({0, 0});

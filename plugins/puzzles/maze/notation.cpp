@@ -1,7 +1,7 @@
 #include "maze/notation.hpp"
 
 #include <algorithm>
-#include <redraft/cxx/error.hpp>
+#include <redraft/cxx/text.hpp>
 
 #include "shared/tiling.hpp"
 
@@ -24,10 +24,6 @@ size_t separator_size(std::string_view text) {
     return arrow.size();
   }
   return punctuation.find(text.front()) != std::string_view::npos ? 1 : 0;
-}
-
-char lower(char letter) {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
 }
 
 std::optional<Links> parse_layout(const std::vector<std::string>& rows) {
@@ -61,7 +57,7 @@ std::vector<std::string> split_words(std::string_view text) {
       if (!in_word) {
         words.emplace_back();
       }
-      words.back() += lower(text.front());
+      words.back() += rd::lower_letter(text.front());
     }
     in_word = separator == 0;
     text.remove_prefix(in_word ? 1 : separator);

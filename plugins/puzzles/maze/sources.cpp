@@ -5,7 +5,6 @@
 #include "maze/faults.hpp"
 #include "maze/near_miss.hpp"
 #include "maze/paint.hpp"
-#include "shared/items.hpp"
 
 namespace puzzles {
 namespace {
@@ -84,8 +83,7 @@ rd::Record maze_fields(const Maze& maze, const rd::Record& options, int64_t inde
 
 }  // namespace
 
-MazeSource::MazeSource(const rd::Setup& setup)
-    : options_(setup.options), kind_(maze_kind(options_)) {
+MazeSource::MazeSource(const rd::Setup& setup) : PuzzleSource(setup), kind_(maze_kind(options_)) {
   maze(0);  // Refuses a kind that has no mazes before any work starts.
 }
 
@@ -100,7 +98,7 @@ Maze MazeSource::maze(int64_t index) const {
   throw none_of_kind(kind_, "maze");
 }
 
-MazePairs::MazePairs(const rd::Setup& setup) : options_(setup.options), kind_(maze_kind(options_)) {
+MazePairs::MazePairs(const rd::Setup& setup) : PuzzleSource(setup), kind_(maze_kind(options_)) {
   if (options_["count"].integer() % 2 != 0) {
     throw rd::bad_option("count", "count must be even, as each maze gives a true and a false item");
   }

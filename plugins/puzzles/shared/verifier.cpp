@@ -38,7 +38,7 @@ rd::Record Verifier::process(const rd::Item& item) {
   return {
       {"verdict", !fault},
       {"confidence", fault ? 0.0 : 1.0},
-      {"explanation", fault ? std::string_view(fault->explanation) : praise_},
+      {"explanation", fault ? std::string_view(fault->explanation) : success_explanation_},
       {"edit", fault ? fault->edit : ""},
       {"progress", fault ? most_progress_when_wrong * finding.done : 1.0}};
 }

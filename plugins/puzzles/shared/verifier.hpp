@@ -26,15 +26,15 @@ class Verifier : public rd::ItemComponent {
   rd::Record process(const rd::Item& item) final;
 
  protected:
-  /// `praise` explains a right answer.
-  explicit Verifier(std::string_view praise) : praise_(praise) {}
+  explicit Verifier(std::string_view success_explanation)
+      : success_explanation_(success_explanation) {}
 
  private:
   /// Both pictures are opaque and of one size. Throws RD_BAD_INPUT when `puzzle` shows no puzzle.
   virtual Finding inspect(
       const rd::Image& puzzle, const rd::Image& answer, const rd::Record& input) const = 0;
 
-  std::string_view praise_;
+  std::string_view success_explanation_;
 };
 
 }  // namespace puzzles

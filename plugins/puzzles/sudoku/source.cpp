@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "shared/items.hpp"
 #include "sudoku/picture.hpp"
 #include "sudoku/solve.hpp"
 

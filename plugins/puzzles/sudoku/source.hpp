@@ -1,18 +1,14 @@
 #pragma once
 
-#include <redraft/sdk/source.hpp>
+#include "shared/items.hpp"
 
 namespace puzzles {
 
-class SudokuSource : public rd::Source {
+class SudokuSource : public PuzzleSource {
  public:
-  explicit SudokuSource(const rd::Setup& setup) : options_(setup.options) {}
+  using PuzzleSource::PuzzleSource;
 
-  int64_t count() const override { return options_["count"].integer(); }
   void item(int64_t index, rd::Record& fields) override;
-
- private:
-  rd::Record options_;
 };
 
 }  // namespace puzzles

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ._errors import BadInput
 from ._host import progress, raise_if_cancelled
 
 BLOCK = 2**24
+
+
+@contextlib.contextmanager
+def loading(name: str, option: str, *more: type[Exception]) -> Iterator[None]:
+    """Blames `option` for what a missing or damaged file raises, and for `more`.
+
+    It needs the package safetensors.
+    """
+    from safetensors import SafetensorError
+
+    errors: tuple[type[Exception], ...] = (OSError, ValueError, SafetensorError, *more)
+    try:
+        yield
+    except errors as error:
+        raise BadInput(f"cannot load {name}: {error}", option=option) from error
 
 
 def fetch_folder(name: str, patterns: Iterable[str]) -> Path:

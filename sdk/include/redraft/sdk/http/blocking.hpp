@@ -3,9 +3,7 @@
 
 #include <functional>
 #include <optional>
-#include <redraft/sdk/host.hpp>
 #include <redraft/sdk/http/retries.hpp>
-#include <thread>
 
 namespace rd::http {
 
@@ -49,9 +47,6 @@ class Blocking {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-  using Time = std::chrono::time_point<Clock, Seconds>;
-
   static constexpr long most_redirects = 10;
 
   struct Tries {
@@ -155,19 +150,15 @@ class Blocking {
     const Seconds wait =
         is_busy ? std::max(first_delay * std::exp2(tries.failures), asked_wait(response))
                 : first_delay;
-    const Time due = Clock::now() + wait;
     if ((!is_busy && response.ending == Ending::whole) || !has_reached_ ||
-        ++tries.failures > most_retries || due > tries.deadline) {
+        ++tries.failures > most_retries || Clock::now() + wait > tries.deadline) {
       return false;
     }
-    if (wait > worth_a_word) {
+    if (wait > least_logged_wait) {
       log(origin_of(response.url).host + ": trying again in " + in_seconds(wait) + " after " +
           response.summary());
     }
-    while (Clock::now() < due) {
-      throw_if_cancelled();
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    }
+    sleep_for(wait);
     return true;
   }
 

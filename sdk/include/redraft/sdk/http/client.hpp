@@ -16,9 +16,6 @@ namespace rd::http {
 
 namespace detail {
 
-using Clock = std::chrono::steady_clock;
-using Time = std::chrono::time_point<Clock, Seconds>;
-
 /// What outlasts a call.
 struct Session {
   Session(const Setup& setup, std::unique_ptr<const Api> api)
@@ -45,16 +42,16 @@ struct Session {
 };
 
 /// One call. All but the writing of requests happens on the caller's thread.
-class Flight {
+class EventLoop {
  public:
-  Flight(Session& session, Call& call) : session_(session), call_(call) {
+  EventLoop(Session& session, Call& call) : session_(session), call_(call) {
     writers_.emplace(session.most_writers, session.transfers);
   }
 
-  Flight(const Flight&) = delete;
-  Flight& operator=(const Flight&) = delete;
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
 
-  ~Flight() {
+  ~EventLoop() {
     writers_.reset();
     slots_.clear();
     session_.pictures.forget();
@@ -64,9 +61,9 @@ class Flight {
     for (pull(); !is_over(); pull()) {
       session_.transfers.advance(send_what_is_due());
       for (auto slot = slots_.begin(); slot != slots_.end();) {
-        slot = tend(*slot) ? slots_.erase(slot) : std::next(slot);
+        slot = poll(*slot) ? slots_.erase(slot) : std::next(slot);
       }
-      mention_silence();
+      log_silence();
       if (host().cancelled()) {
         stop(Error(RD_CANCELLED, "cancelled"));
       }
@@ -101,12 +98,12 @@ class Flight {
     if (!fatal_) {
       return slots_.empty();
     }
-    const auto may_land = [](const Slot& slot) { return slot.transfer || slot.is_paid(); };
-    return Clock::now() > last_chance_ || std::ranges::none_of(slots_, may_land);
+    const auto may_finish = [](const Slot& slot) { return slot.transfer || slot.is_paid(); };
+    return Clock::now() > stop_deadline_ || std::ranges::none_of(slots_, may_finish);
   }
 
   /// Ever more rarely, and not for a wait that is usual with this model.
-  void mention_silence() {
+  void log_silence() {
     const Time now = Clock::now();
     if (std::ranges::none_of(slots_, [](const Slot& slot) { return slot.transfer != nullptr; })) {
       last_heard_ = now;
@@ -162,7 +159,7 @@ class Flight {
   }
 
   /// Returns whether the slot is finished with.
-  bool tend(Slot& slot) {
+  bool poll(Slot& slot) {
     try {
       if (slot.is_being_written() &&
           slot.written.wait_for(Seconds()) == std::future_status::ready) {
@@ -206,15 +203,15 @@ class Flight {
 
   /// Sends nothing more. Replies under way are paid for, so they get the time that others took.
   void stop(const Error& cause) {
-    constexpr Seconds least_patience(3);
+    constexpr Seconds least_grace(3);
     if (fatal_) {
       return;
     }
     fatal_ = cause;
-    const Seconds patience = std::max(least_patience, 1.5 * session_.slowest_reply);
-    last_chance_ = Clock::now() + patience;
-    if (patience > least_patience && !is_over()) {
-      log("stopping; replies that are paid for get " + in_seconds(patience) + " to arrive");
+    const Seconds grace = std::max(least_grace, 1.5 * session_.slowest_reply);
+    stop_deadline_ = Clock::now() + grace;
+    if (grace > least_grace && !is_over()) {
+      log("stopping; replies that are paid for get " + in_seconds(grace) + " to arrive");
     }
   }
 
@@ -223,7 +220,7 @@ class Flight {
   std::list<Slot> slots_;
   std::optional<Writers> writers_;
   std::optional<Error> fatal_;
-  Time last_chance_;
+  Time stop_deadline_;
   Time last_heard_ = Clock::now();
 };
 
@@ -235,7 +232,7 @@ class Client : public Component {
  public:
   explicit Client(const Setup& setup) : session_(setup, std::make_unique<Format>(setup.options)) {}
 
-  void call(Call& call) override { detail::Flight(session_, call).run(); }
+  void call(Call& call) override { detail::EventLoop(session_, call).run(); }
 
  protected:
   const Format& api() const { return static_cast<const Format&>(session_.service.api()); }

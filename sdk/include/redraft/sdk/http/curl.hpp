@@ -14,6 +14,8 @@
 namespace rd::http {
 
 using Seconds = std::chrono::duration<double>;
+using Clock = std::chrono::steady_clock;
+using Time = std::chrono::time_point<Clock, Seconds>;
 
 enum class Ending { whole, unreachable, broken, timed_out, too_large };
 

@@ -5,12 +5,14 @@
 #include <charconv>
 #include <cmath>
 #include <redraft/cxx/random.hpp>
+#include <redraft/sdk/host.hpp>
 #include <redraft/sdk/http/curl.hpp>
+#include <thread>
 
 namespace rd::http {
 
 /// A longer wait is explained to the user.
-constexpr Seconds worth_a_word(5);
+constexpr Seconds least_logged_wait(5);
 
 /// Whether an HTTP status says that the same request may work later. Gemini sends 499 under load.
 inline bool is_passing_fault(long status) {
@@ -54,8 +56,16 @@ inline std::string in_seconds(Seconds time) {
   return std::to_string(std::llround(std::min(time.count(), 1e15))) + " s";
 }
 
+/// Throws RD_CANCELLED.
+inline void sleep_for(Seconds wait) {
+  for (const Time due = Clock::now() + wait; Clock::now() < due;) {
+    throw_if_cancelled();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
 /// A failed attempt that another might mend.
-struct Setback {
+struct FailedAttempt {
   const Response& response;
   std::string message;
   Seconds asked_wait;
@@ -88,25 +98,25 @@ class Retries {
 
   /// How long to wait before the next attempt. When there is to be none, throws RD_TIMED_OUT for
   /// the call or RD_FATAL for the service.
-  Seconds wait_after(const Setback& setback, Tries& tries) {
+  Seconds wait_after(const FailedAttempt& attempt, Tries& tries) {
     constexpr Seconds longest_delay(30);
     const Seconds delay = std::min(first_delay_ * std::exp2(tries.failures), longest_delay);
     const double jitter = tries.jitter.uniform() / 4;
-    const Seconds wait = std::max(delay * (1 - jitter), setback.asked_wait + delay * jitter);
+    const Seconds wait = std::max(delay * (1 - jitter), attempt.asked_wait + delay * jitter);
     ++tries.failures;
-    tries.timeouts += setback.response.ending == Ending::timed_out ? 1 : 0;
+    tries.timeouts += attempt.response.ending == Ending::timed_out ? 1 : 0;
     tries.waited += wait;
-    if (setback.asked_wait > most_wait_) {
+    if (attempt.asked_wait > most_wait_) {
       throw Error(
           RD_FATAL,
-          setback.message + "; it asks for a wait of " + in_seconds(setback.asked_wait) +
+          attempt.message + "; it asks for a wait of " + in_seconds(attempt.asked_wait) +
               ", which is over 'max_wait'");
     }
-    if (!may_go_on(setback.response, tries)) {
+    if (!may_go_on(attempt.response, tries)) {
       const std::string count = std::to_string(tries.failures);
       throw Error(
-          blames_service(setback.response, tries) ? RD_FATAL : RD_TIMED_OUT,
-          setback.message + (tries.failures > 1 ? " (tried " + count + " times)" : ""));
+          blames_service(attempt.response, tries) ? RD_FATAL : RD_TIMED_OUT,
+          attempt.message + (tries.failures > 1 ? " (tried " + count + " times)" : ""));
     }
     return wait;
   }
@@ -114,9 +124,9 @@ class Retries {
  private:
   bool may_go_on(const Response& response, const Tries& tries) const {
     // A call that timed out may have been paid for, and an address that never answered is wrong.
-    const bool is_hopeless = tries.timeouts > 1 || (response.ending == Ending::unreachable &&
-                                                    !reached_ && tries.failures > 2);
-    return !is_hopeless && tries.failures <= retries_ && tries.waited <= most_wait_ &&
+    const bool is_permanent = tries.timeouts > 1 || (response.ending == Ending::unreachable &&
+                                                     !reached_ && tries.failures > 2);
+    return !is_permanent && tries.failures <= retries_ && tries.waited <= most_wait_ &&
            response.header("x-should-retry") != "false";
   }
 

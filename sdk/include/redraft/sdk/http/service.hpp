@@ -97,8 +97,6 @@ class Service {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   Record read(const Job& job, std::string_view linked) {
     constexpr int most_damaged_in_a_row = 16;
     try {
@@ -169,14 +167,14 @@ class Service {
     return reply.kind() == RD_RECORD && std::ranges::any_of(api_->usage(reply), is_counted);
   }
 
-  Send retry(Job& job, const Setback& setback) {
-    constexpr std::chrono::seconds between_words(30);
-    job.lost_attempts += may_be_billed(setback.response) ? 1 : 0;
-    const Seconds wait = retries_.wait_after(setback, job.tries);
-    if (wait > worth_a_word && Clock::now() > quiet_until_) {
-      const std::string why = api_->secrets().printable(setback.message);
+  Send retry(Job& job, const FailedAttempt& attempt) {
+    constexpr std::chrono::seconds log_interval(30);
+    job.lost_attempts += may_be_billed(attempt.response) ? 1 : 0;
+    const Seconds wait = retries_.wait_after(attempt, job.tries);
+    if (wait > least_logged_wait && Clock::now() > quiet_until_) {
+      const std::string why = api_->secrets().printable(attempt.message);
       log(model_ + ": trying again in " + in_seconds(wait) + " after " + why);
-      quiet_until_ = Clock::now() + between_words;
+      quiet_until_ = Clock::now() + log_interval;
     }
     return {wait};
   }

@@ -129,24 +129,24 @@ class Transfers {
     curl_multi_setopt(multi_.get(), CURLMOPT_MAXCONNECTS, 4096L);
     curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, watch);
     curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
-    watch(nullptr, alarm_.fd, CURL_POLL_IN, this, nullptr);
+    watch(nullptr, wakeup_.fd, CURL_POLL_IN, this, nullptr);
   }
 
   std::unique_ptr<Transfer> start(const Request& request) {
     return std::make_unique<Transfer>(multi_.get(), request, timeout_, most_bytes_);
   }
 
-  /// Waits until a transfer can move or `wake` is called, but at most `patience`; then moves all.
-  void advance(Seconds patience) {
-    const long longest = std::chrono::ceil<std::chrono::milliseconds>(patience).count();
+  /// Waits until a transfer can move or `wake` is called, but at most `timeout`; then moves all.
+  void advance(Seconds timeout) {
+    const long longest = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
     long until_due = -1;
     curl_multi_timeout(multi_.get(), &until_due);
     const long wait = until_due < 0 ? longest : std::min(until_due, longest);
     std::array<epoll_event, 64> events{};
     const int ready = epoll_wait(epoll_.fd, events.data(), events.size(), static_cast<int>(wait));
     for (const epoll_event& event : std::span(events).first(std::max(ready, 0))) {
-      if (eventfd_t times = 0; event.data.fd == alarm_.fd) {
-        eventfd_read(alarm_.fd, &times);
+      if (eventfd_t times = 0; event.data.fd == wakeup_.fd) {
+        eventfd_read(wakeup_.fd, &times);
       } else {
         act_on(event.data.fd);
       }
@@ -161,7 +161,7 @@ class Transfers {
   }
 
   /// [any thread]
-  void wake() const { eventfd_write(alarm_.fd, 1); }
+  void wake() const { eventfd_write(wakeup_.fd, 1); }
 
  private:
   struct Descriptor {
@@ -195,7 +195,7 @@ class Transfers {
   }
 
   Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
-  Descriptor alarm_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Descriptor wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   Seconds timeout_;
   size_t most_bytes_;
   Owned<CURLM, curl_multi_cleanup> multi_{curl_multi_init()};

@@ -13,9 +13,7 @@
 
 #include <filesystem>
 #include <fstream>
-#include <redraft/sdk/host.hpp>
-#include <redraft/sdk/http/curl.hpp>
-#include <thread>
+#include <redraft/sdk/http/retries.hpp>
 
 namespace rd::hub::detail {
 
@@ -87,8 +85,7 @@ inline File open_to_write(const fs::path& path, const char* mode = "we") {
 inline File lock(const fs::path& path) {
   File file = open_to_write(path);
   while (flock(fileno(file.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw_if_cancelled();
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    http::sleep_for(http::Seconds(0.1));
   }
   return file;
 }

@@ -2,18 +2,31 @@
 #pragma once
 
 #include <redraft/sdk/hub/download.hpp>
-#include <regex>
 
 namespace rd::hub {
 
 namespace detail {
 
-inline bool matches(const std::string& text, const char* pattern) {
-  return std::regex_match(text, std::regex(pattern, std::regex::icase));
+inline bool is_word_character(char letter) {
+  const char lower = lower_letter(letter);
+  return (lower >= 'a' && lower <= 'z') || (letter >= '0' && letter <= '9') || letter == '_';
+}
+
+/// Parts between slashes. Each starts with a word character, and may go on with `punctuation` too.
+inline bool is_name(std::string_view text, std::string_view punctuation) {
+  char before = '/';
+  for (const char letter : text) {
+    const bool separates = letter == '/' || punctuation.find(letter) != punctuation.npos;
+    if (!is_word_character(letter) && (!separates || before == '/')) {
+      return false;
+    }
+    before = letter;
+  }
+  return before != '/';
 }
 
 inline bool is_commit(const std::string& text) {
-  return matches(text, "[0-9a-f]{40}");
+  return text.size() == 40 && text.find_first_not_of("0123456789abcdefABCDEF") == text.npos;
 }
 
 /// A large file's own headers are those of the storage that the hub redirects to.
@@ -22,11 +35,13 @@ inline std::string linked_header(
   return head.header(head.headers.contains(linked) ? linked : plain);
 }
 
+/// Empty unless it is safe as a file's name.
 inline std::string content_hash(const http::Response& head) {
-  const std::string etag = linked_header(head, "x-linked-etag", "etag");
-  std::smatch match;
-  std::regex_match(etag, match, std::regex(R"re((?:W/)?"?([\w-]+)"?)re"));
-  return match.empty() ? "" : match.str(1);
+  std::string etag = linked_header(head, "x-linked-etag", "etag");
+  etag.erase(0, etag.starts_with("W/") ? 2 : 0);
+  std::erase(etag, '"');
+  const auto is_plain = [](char letter) { return is_word_character(letter) || letter == '-'; };
+  return std::ranges::all_of(etag, is_plain) ? etag : "";
 }
 
 inline bool succeeded(const http::Response& response) {
@@ -67,14 +82,17 @@ class Repository {
       : id_(request.id),
         kind_(request.kind),
         http_(detail::read_token(), "huggingface.co", request.timeout) {
-    if (!detail::matches(id_, R"(\w[\w.-]*(/\w[\w.-]*)?)")) {
+    if (!detail::is_name(id_, ".-") || std::ranges::count(id_, '/') > 1) {
       throw bad_input("it is neither a folder nor a hub id, which looks like owner/name");
     }
-    if (!detail::matches(request.revision, R"(\w[\w.+-]*(/\w[\w.+-]*)*)")) {
+    if (!detail::is_name(request.revision, ".+-")) {
       throw bad_option("revision", "expected the name of a branch, tag or commit");
     }
-    folder_ = detail::cache_folder() /
-              (kind_name() + "s--" + std::regex_replace(id_, std::regex("/"), "--"));
+    std::string name = kind_name() + "s--" + id_;
+    if (const size_t slash = name.find('/'); slash != name.npos) {
+      name.replace(slash, 1, "--");
+    }
+    folder_ = detail::cache_folder() / name;
     if (detail::is_on("HF_HUB_OFFLINE")) {
       offline_reason_ = "HF_HUB_OFFLINE is set";
     }

@@ -11,6 +11,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <redraft/sdk/torch/mapping.hpp>
+#include <sstream>
 
 namespace rd::torch {
 
@@ -75,7 +76,8 @@ inline void visit_tensors(
   }
   std::string text(header_size, ' ');
   file.read(text.data(), static_cast<std::streamsize>(header_size));
-  const nlohmann::json::object_t header = nlohmann::json::parse(text);
+  // As a stream, like files: the parser is compiled again for each kind of input.
+  const nlohmann::json::object_t header = nlohmann::json::parse(std::istringstream(text));
 
   const MappableFile mappable(path, O_RDONLY);
   for (const auto& [name, entry] : header) {

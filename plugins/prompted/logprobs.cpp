@@ -1,4 +1,4 @@
-#include "chances.hpp"
+#include "logprobs.hpp"
 
 #include <cmath>
 
@@ -48,7 +48,7 @@ rd::List candidates(const rd::Value& token) {
 
 /// `tokens` run through the lead-in to the start of the answer's word. The model may choose at
 /// any of them: where it wrote ` "` and then `true`, it could have written ` false`.
-std::optional<double> chance_among(std::span<const rd::Value> tokens, bool given) {
+std::optional<double> probability_among(std::span<const rd::Value> tokens, bool given) {
   double of_given = 0;
   double of_other = 0;
   double of_getting_here = 1;
@@ -96,14 +96,14 @@ std::optional<double> digit_of(const rd::Value& token) {
 
 }  // namespace
 
-std::optional<double> chance_of_true(
+std::optional<double> probability_of_true(
     const rd::List& tokens, std::string_view text, size_t at, bool answer) {
   const auto word = token_at(tokens, text, at);
   if (word == tokens.end() || answer_begun_by(*word) != answer) {
     return std::nullopt;  // A service that streams by the phrase gives no token for the answer.
   }
   const auto first = std::find_if_not(std::reverse_iterator(word), tokens.rend(), leads_in).base();
-  return chance_among({first, word + 1}, answer);
+  return probability_among({first, word + 1}, answer);
 }
 
 std::optional<double> expected_digit(
