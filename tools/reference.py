@@ -1,6 +1,9 @@
-"""Writes docs/reference from the first-party manifests and the schema of a config."""
+"""Writes docs/reference from the manifests, the schema of a config, `--help` and the rules."""
 
 import json
+import os
+import re
+import subprocess
 import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +11,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "docs/reference"
+PROGRAM = Path(os.environ.get("REDRAFT_BUILD", ROOT / "build")) / "bin/redraft"
 NOTICE = "<!-- Written by tools/reference.py. Change the manifest or the schema, not this page. -->"
 
 Table = dict[str, Any]
@@ -104,17 +108,41 @@ def config_blocks() -> list[str]:
     return blocks
 
 
+def help_of(*command: str) -> str:
+    printed = subprocess.check_output([PROGRAM, *command, "--help"], text=True)
+    return "\n".join(line.rstrip() for line in printed.splitlines())
+
+
+def command_blocks() -> list[str]:
+    blocks = ["# Commands", "This is what `redraft COMMAND --help` prints."]
+    for command in re.findall(r"^  (\w+(?: \w+)?)  ", help_of(), re.M):
+        blocks += [f"## `redraft {command}`", f"```text\n{help_of(*command.split())}\n```"]
+    return blocks
+
+
+def rule_blocks() -> list[str]:
+    source = (ROOT / "runtime/conformance/rules.cpp").read_text()
+    joined = re.sub(r'"\s+"', "", source)  # As the compiler joins adjacent literals.
+    rules = re.findall(r'\{"([\w-]+)",\s+"(.*)",\s+"(.*)"\}', joined)
+    rows = ([f"`{name}`", demand, remedy] for name, demand, remedy in rules)
+    return [
+        "# Rules for plugins",
+        "[`redraft plugin test`](../contract.md#testing-a-plugin) checks each of these.",
+        *table(["Rule", "Demands", "If it fails"], rows),
+    ]
+
+
 def pages() -> dict[str, str]:
     """Gives each page's text by its file name."""
     files = [*sorted(ROOT.glob("manifests/*.toml")), *sorted(ROOT.glob("plugins/*/*/plugin.toml"))]
     plugins = [tomllib.loads(file.read_text()) for file in files]
     index = [[f"[`{it['name']}`]({it['name']}.md)", it["help"]] for it in plugins]
-    found = {"config": config_blocks()}
+    found = {"commands": command_blocks(), "config": config_blocks(), "rules": rule_blocks()}
     found["README"] = [
         "# Reference",
-        "These pages list the [keys of a config](config.md) and each plugin's components. An option"
-        " marked `sampling` can change from call to call, and one marked `operational` changes no"
-        " result.",
+        "These pages list the [commands](commands.md), the [keys of a config](config.md), the"
+        " [rules for plugins](rules.md) and each plugin's components. An option marked `sampling`"
+        " can change from call to call, and one marked `operational` changes no result.",
         *table(["Plugin", "Offers"], index),
     ]
     for plugin in plugins:

@@ -59,5 +59,5 @@ def test_a_judge_is_made_signed_installed_and_used(workspace):
 
 def test_the_manual_lists_every_rule():
     source = (ROOT / "runtime/conformance/rules.cpp").read_text()
-    rules = (ROOT / "docs/contract.md").read_text().split("### The rules")[1].partition("\n## ")[0]
+    rules = (ROOT / "docs/reference/rules.md").read_text()
     assert re.findall(r"^\| `(\S+)`", rules, re.M) == re.findall(r'\{"([\w-]+)",', source)
