@@ -16,7 +16,7 @@ GUIDES = {"plugins.md"}
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 # A block is left out for a line that needs a key or a GPU, that builds, or that never ends.
-NOT_RUN = re.compile(r"redraft edit|rover_ig|#SBATCH|\./dev |tensorboard")
+NOT_RUN = re.compile(r"rover_ig|#SBATCH|\./dev |tensorboard")
 # What a page takes for granted.
 GIVEN = {
     "evaluation.md": """
@@ -56,6 +56,7 @@ def checkout(tmp_path):
 def follow(workspace, page):
     for action, name, text in [(None, None, GIVEN.get(page.name, "")), *blocks_of(page)]:
         if action:
+            (workspace.folder / name).parent.mkdir(exist_ok=True)
             with open(workspace.folder / name, "w" if action.startswith("Save") else "a") as file:
                 file.write(text)
             continue
@@ -76,6 +77,14 @@ def follow(workspace, page):
 )
 def test_a_page_s_commands_succeed(checkout, page):
     follow(checkout, page)
+
+
+def test_the_training_page_s_whole_configs_pass_check(checkout):
+    page = (ROOT / "docs/training.md").read_text()
+    configs = re.findall(r"```toml\n(include = .*?)```", page, re.S)
+    assert configs
+    for config in configs:
+        checkout.redraft("check", checkout.write("example.toml", config), "--no-data")
 
 
 def test_the_tutorial_ends_with_an_adapter_that_has_learnt_its_rows(checkout):

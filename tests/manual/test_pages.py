@@ -7,7 +7,7 @@ import pytest
 from harness import ROOT
 
 WRITTEN = sorted((ROOT / "docs").glob("*.md"))
-MOST_PAGES, MOST_WORDS = 20, 38_000
+MOST_PAGES, MOST_WORDS = 20, 30_000
 
 
 def test_the_reference_is_what_the_manifests_give():
