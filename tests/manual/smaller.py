@@ -23,7 +23,7 @@ def cuts(program, config, arguments):
         program,
         "check",
         config,
-        *(f"--set={value}" for flag, value in pairs if flag == "--set"),
+        *(f"{flag}={value}" for flag, value in pairs if flag in ("--set", "--plugin-path")),
     ]
     alone = {name: value for name, value in os.environ.items() if "MPI" not in name}
     stages = subprocess.check_output(check, text=True, env=alone)
