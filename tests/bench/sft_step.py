@@ -25,8 +25,8 @@ if __name__ == "__main__":
     adapter = write_adapter(files.folder / "adapter", files.checkpoint)
     changes = [
         f"models.vlm.adapter={adapter}",
-        f"data.warm_up.path={files.write('warm_up.json', files.warm_up_prompts[:1])}",
-        *("stages.warm_up.batch=1", f"stages.timed.batch={WORK.prompts}"),
+        f"data.warm_up.path={files.write('warm_up.json', files.warm_up_prompts)}",
+        f"stages.warm_up.batch={WORK.prompts}",
     ]
     losses = {}
 

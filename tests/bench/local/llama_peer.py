@@ -7,6 +7,7 @@ import time
 
 import llama_cpp as llama
 import numpy as np
+from llama_cpp import mtmd_cpp as mtmd
 from serving import serve, task
 
 llama._logger.set_verbose(False)
@@ -95,6 +96,32 @@ def score(prompt, reply, masked):
     return {"logp": (logits[range(len(reply)), reply] - np.log(np.exp(logits).sum(1))).tolist()}
 
 
+@functools.cache
+def projector(flash_attention):
+    options = mtmd.mtmd_context_params_default()
+    options.n_threads, options.flash_attn_type = task.threads, int(flash_attention)
+    options.use_gpu = False
+    return mtmd.mtmd_init_from_file(task.projector.encode(), model(), options)
+
+
+def first_token(picture, flash_attention):
+    """`task.text` is the templated prompt, with llama.cpp's marker for the picture."""
+    tower, batch, text = projector(flash_attention), 1024, task.text.encode()
+    with Context(batch, batch, flash_attention=flash_attention) as context:
+        began = time.perf_counter()
+        bitmap = mtmd.mtmd_helper_bitmap_init_from_file(tower, picture.encode(), False)
+        chunks, bitmaps = mtmd.mtmd_input_chunks_init(), (ctypes.c_void_p * 1)(bitmap)
+        prompt = mtmd.mtmd_input_text(text, len(text), False, True)
+        assert mtmd.mtmd_tokenize(tower, chunks, ctypes.byref(prompt), bitmaps, 1) == 0
+        end = ctypes.byref(llama.llama_pos())
+        assert not mtmd.mtmd_helper_eval_chunks(
+            tower, context.context, chunks, 0, 0, batch, True, end
+        )
+        llama.llama_sampler_sample(llama.llama_sampler_init_greedy(), context.context, -1)
+        seconds = time.perf_counter() - began
+    return {"seconds": seconds, "tokens": mtmd.mtmd_helper_get_n_tokens(chunks)}
+
+
 def quantise(kind, to):
     options = llama.llama_model_quantize_default_params()
     options.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{kind}")
@@ -106,4 +133,4 @@ def system():
     return {"features": llama.llama_print_system_info().decode()}
 
 
-serve(sample, greedy, score, quantise, system)
+serve(sample, greedy, score, first_token, quantise, system)

@@ -1,0 +1,21 @@
+"""Runs llama.cpp's converter, also on the checkpoint of shapes.py. The arguments are its own."""
+
+import runpy
+import shutil
+
+converter = runpy.run_path(shutil.which("convert_hf_to_gguf.py"), run_name="converter")
+index_tensors = converter["ModelBase"].index_tensors
+
+
+def under_published_names(self, *arguments, **options):
+    tensors = index_tensors(self, *arguments, **options)
+    return {
+        name.replace("model.visual.", "visual.").replace("model.language_model.", "model."): tensor
+        for name, tensor in tensors.items()
+    }
+
+
+converter["ModelBase"].index_tensors = under_published_names
+# It knows a tokenizer by its vocabulary, and ours is made up.
+converter["Qwen2VLModel"].get_vocab_base_pre = lambda self, tokenizer: "qwen2"
+converter["main"]()
