@@ -48,7 +48,7 @@ sanitize() {
 fuzz() {
   use_environment
   local folder=$root/build/address
-  local names=(messages packages pictures replies safetensors tables templates tokenizer)
+  local names=(flat_values messages packages pictures replies safetensors tables templates tokenizer)
   build_for_address "${names[@]/#/fuzz_}"
   cd "$folder"
   python -B "$root/tests/fuzz/seeds.py" corpus

@@ -6,6 +6,7 @@ function(fuzz_target name)
 endfunction()
 
 include(${PROJECT_SOURCE_DIR}/sdk/cmake/RedraftTorch.cmake)
+fuzz_target(flat_values)
 fuzz_target(messages)
 fuzz_target(packages)
 fuzz_target(pictures)

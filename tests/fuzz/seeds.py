@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import struct
 import sys
 import tarfile
 import zipfile
@@ -94,6 +95,12 @@ def messages():
     yield halves([{"record": entry | {"offset": 64}} for entry in layout], body)
 
 
+def flat_values():
+    for message in messages():
+        layout, body = message.split(b"\0")
+        yield struct.pack("<3Q", len(layout), len(body), 24) + layout + body + bytes(24)
+
+
 def tables():
     rows = [{"id": 10**22, "prompt": "红", "n": [float("nan"), 1.5]}, {"id": 1, "prompt": "b"}]
     texts = {
@@ -135,7 +142,8 @@ def packages_():
 
 
 if __name__ == "__main__":
-    for make in safetensors, templates, tokenizer, replies, messages, packages_, pictures, tables:
+    models = safetensors, templates, tokenizer, replies
+    for make in *models, messages, flat_values, packages_, pictures, tables:
         folder = Path(sys.argv[1], make.__name__.rstrip("_"))
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(make()):
