@@ -2,6 +2,7 @@
 #include <compare>
 #include <map>
 #include <numeric>
+#include <redraft/cxx/text.hpp>
 #include <redraft/sdk/plugin.hpp>
 #include <redraft/sdk/template.hpp>
 
@@ -46,6 +47,8 @@ class Compare : public Operation {
     if (left.is_null() || right.is_null()) {
       return {};
     }
+    read_beside_bool(left, right);
+    read_beside_bool(right, left);
     const std::partial_ordering order = order_of(left, right);
     if (op == "!=") {
       return order != 0;
@@ -58,6 +61,14 @@ class Compare : public Operation {
       rd::Value& side, const rd::Value& spelling, const rd::Value& other) {
     if (!spelling.is_null() && other.kind() == RD_TEXT) {
       side = spelling;
+    }
+  }
+
+  static void read_beside_bool(rd::Value& side, const rd::Value& other) {
+    if (side.kind() == RD_TEXT && other.kind() == RD_BOOL) {
+      if (const std::optional<bool> label = rd::yes_or_no(side.text())) {
+        side = *label;
+      }
     }
   }
 
@@ -75,9 +86,8 @@ class Compare : public Operation {
     throw rd::Error(
         option("to").is_null() ? RD_BAD_INPUT : RD_FATAL,
         "cannot compare " + rd::kind_name(left.kind()) + " with " + rd::kind_name(right.kind()) +
-            "; give two numbers or two texts (ops/extract reads a number from a text, and a "
-            "table's "
-            "option 'text' gives a column as text)");
+            "; give two numbers, two texts, or a bool and a yes or no (ops/extract reads a number "
+            "from a text, and a table's option 'text' gives a column as text)");
   }
 };
 

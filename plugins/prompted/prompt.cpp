@@ -65,8 +65,9 @@ Prompt::Prompt(
       system_(options["system"]) {
   const rd::Value& file = options["template_file"];
   option_ = blame_prefix + (file.is_null() ? "template" : "template_file");
-  const std::string source =
-      file.is_null() ? options["template"].text() : read_text_file(option_, file.text());
+  const std::string source = file.is_null()
+                                 ? inline_text(option_, options["template"], "template_file")
+                                 : read_text_file(option_, file.text());
   const rd::Value& variables = options["variables"];
   for (const std::string& name : ports) {
     warn_of_placeholder(option_, source, name);
@@ -163,6 +164,23 @@ rd::List Prompt::earlier_messages(std::vector<Turn> turns, Pictures& pictures) c
     messages.emplace_back(std::move(sent));
   }
   return messages;
+}
+
+std::string inline_text(
+    const std::string& option, const rd::Value& text, std::string_view file_key) {
+  const std::string& words = text.text();
+  const std::string extension = rd::lower_case(std::filesystem::path(words).extension().string());
+  const bool is_one_word = words.find_first_of(" \n{") == std::string::npos;
+  if (is_one_word &&
+      (extension == ".md" || extension == ".txt" || extension == ".jinja" || extension == ".j2")) {
+    throw rd::bad_option(
+        option,
+        fmt::format(
+            R"(the model would be sent the file's name, and not its text; write {} = "{}")",
+            file_key,
+            words));
+  }
+  return words;
 }
 
 std::string read_text_file(const std::string& option, const std::string& path) {

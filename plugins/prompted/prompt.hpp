@@ -53,6 +53,10 @@ class Prompt {
 /// The same text, whichever editor saved the file. Blames `option` when it is not UTF-8 text.
 std::string read_text_file(const std::string& option, const std::string& path);
 
+/// The option's text. Refuses a file's name, which belongs under `file_key`.
+std::string inline_text(
+    const std::string& option, const rd::Value& text, std::string_view file_key);
+
 std::string reply_text(const rd::Value& reply);
 rd::Record text_reply(std::string text);
 

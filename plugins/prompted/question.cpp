@@ -20,8 +20,8 @@ rd::Value plain(double number) {
 std::string read_rubric(const rd::Record& table, const std::string& prefix) {
   const rd::Value& file = table["file"];
   const std::string option = prefix + (file.is_null() ? "rubric" : "file");
-  std::string rubric =
-      file.is_null() ? table["rubric"].text() : read_text_file(option, file.text());
+  std::string rubric = file.is_null() ? inline_text(option, table["rubric"], "file")
+                                      : read_text_file(option, file.text());
   if (trim(rubric).empty()) {
     throw rd::bad_option(option, "the rubric is empty; say what earns a high and a low score");
   }

@@ -5,6 +5,7 @@
 #include <sodium.h>
 
 #include <fstream>
+#include <system_error>
 
 namespace redraft {
 
@@ -58,6 +59,9 @@ std::string digest_file(const std::filesystem::path& file) {
   std::vector<char> block(size_t{1} << 16);
   while (stream.read(block.data(), std::ssize(block)).gcount() > 0) {
     hasher.add(block.data(), stream.gcount());
+  }
+  if (stream.bad()) {
+    throw std::system_error(errno, std::generic_category(), "cannot read " + file.string());
   }
   return hasher.finish();
 }

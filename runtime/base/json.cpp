@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <redraft/cxx/json.hpp>
+#include <redraft/cxx/text.hpp>
 #include <span>
 
 namespace redraft {
@@ -183,6 +184,15 @@ std::string to_label(const Value& value) {
 std::string to_key(const Value& value) {
   // Adding zero turns -0 into 0.
   return value.kind() == RD_REAL ? fmt::to_string(value.number() + 0.0) : to_label(value);
+}
+
+std::optional<bool> as_verdict(const Value& value) {
+  return rd::yes_or_no(to_label(value));
+}
+
+std::optional<bool> as_truth(const Value& value) {
+  const std::string key = to_key(value);
+  return key == "0" || key == "1" ? std::optional(key == "1") : as_verdict(value);
 }
 
 Value from_json(std::string_view text, const JsonLimits& limits) {

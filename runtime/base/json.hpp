@@ -1,6 +1,8 @@
 // Values as JSON text.
 #pragma once
 
+#include <optional>
+
 #include "base/value.hpp"
 
 namespace redraft {
@@ -14,6 +16,12 @@ std::string to_label(const Value& value);
 
 /// A label to match or group by, for which 7 and 7.0 are the same.
 std::string to_key(const Value& value);
+
+/// A bool, or the word yes, no, true or false in any case.
+std::optional<bool> as_verdict(const Value& value);
+
+/// A verdict, or else 1 or 0.
+std::optional<bool> as_truth(const Value& value);
 
 struct JsonLimits {
   size_t depth = SIZE_MAX;

@@ -158,7 +158,8 @@ const Manifest& Catalog::plugin(const std::string& name, const Location& where) 
   throw UsageError(
       where,
       fmt::format(
-          "unknown plugin '{}'{} (--plugin-path adds a folder of plugins)",
+          "unknown plugin '{}'{} (`redraft plugin install` adds one, and --plugin-path a folder of "
+          "them)",
           wanted.name,
           rd::did_you_mean(wanted.name, names_of(plugins_))));
 }

@@ -7,12 +7,12 @@
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <fstream>
-#include <future>
 #include <redraft/cxx/stamp.hpp>
 #include <set>
 
 #include "base/console.hpp"
 #include "base/digest.hpp"
+#include "base/parallel.hpp"
 #include "base/paths.hpp"
 #include "base/reading.hpp"
 #include "base/writing.hpp"
@@ -131,16 +131,10 @@ void keep_note(const fs::path& note, std::string_view text) {
 
 Record digests_of(const fs::path& folder, const std::vector<fs::path>& files) {
   std::vector<Record::Field> digests(files.size());
-  std::atomic<size_t> taken = 0;
-  const auto work = [&] {
-    for (size_t i = taken++; i < files.size(); i = taken++) {
-      console::throw_if_cancelled();
-      digests[i] = {files[i], remembered_digest(folder / files[i])};
-    }
-  };
-  std::vector<std::future<void>> workers(std::min<size_t>(files.size(), 8));
-  std::ranges::generate(workers, [&] { return std::async(std::launch::async, work); });
-  std::ranges::for_each(workers, &std::future<void>::get);
+  parallel_for(files.size(), 8, [&](size_t i) {
+    console::throw_if_cancelled();
+    digests[i] = {files[i], remembered_digest(folder / files[i])};
+  });
   return Record(std::move(digests));
 }
 

@@ -64,9 +64,7 @@ std::vector<RuntimeKey> runtime_keys(const Manifest& plugin, const ComponentSpec
         "What it charges: `input` and `output` for a million tokens, and `call`. `ceiling` is the "
         "most that one call can cost."}},
       {remote,
-       {"max_cost",
-        "real",
-        "The run stops when this model has cost this much, at most one call over. Needs `price`."}},
+       {"max_cost", "real", "The run stops when this model has cost this much. Needs `price`."}},
       {remote && component.role == "chat",
        {"shares",
         "record",

@@ -70,11 +70,15 @@ bool takes_spellings(const Node& node) {
           find_named(node.model->component().inputs, spellings_port) != nullptr);
 }
 
+bool is_cell(const Node& node, const Input& input, const Lane& lane) {
+  return input.from.kind == Reference::Kind::item && !input.each &&
+         lane.origin_of(input.from.path.front()) == Origin::data && !node.carries(input);
+}
+
 /// The text of an input that is a cell of the data, and is not text already; else null.
 Value spelling_of(const Node& node, const Input& input, const Lane& lane, const Value& value) {
   const Reference& from = input.from;
-  if (from.kind != Reference::Kind::item || input.each ||
-      lane.origin_of(from.path.front()) != Origin::data || node.carries(input)) {
+  if (!is_cell(node, input, lane)) {
     return {};
   }
   const Value& all = lane.item[written_field];
@@ -88,9 +92,16 @@ void add_spellings(const Node& node, Record written, Record& ports) {
   }
 }
 
-/// A text port gets a cell as it was written. Returns whether that text went to `written` instead.
+/// A text port gets a cell as it was written, and a bool port what a label such as Yes or 0 means.
+/// Returns whether the cell's text went to `written` instead.
 bool spell(const Node& node, const Input& input, const Lane& lane, Value& value, Record& written) {
   static const Type text("text");
+  static const Type boolean("bool");
+  if (input.port.type == boolean && is_cell(node, input, lane)) {
+    if (const std::optional<bool> truth = as_truth(value)) {
+      value = *truth;
+    }
+  }
   Value spelling = spelling_of(node, input, lane, value);
   const bool is_beside = !spelling.is_null() && input.port.type != text && takes_spellings(node);
   if (is_beside) {

@@ -5,6 +5,7 @@
 
 #include <redraft/cxx/suggest.hpp>
 
+#include "base/console.hpp"
 #include "base/json.hpp"
 #include "graph/attribution.hpp"
 
@@ -96,6 +97,23 @@ void refuse_near_misses(const Node& node, const Setting& bound) {
   }
 }
 
+/// That is right for judging an unchanged input, and otherwise shows a judge each picture twice.
+void warn_of_output_as_input(const Node& node) {
+  const auto takes_images = [&](std::string_view port, bool implicit) {
+    return std::ranges::any_of(node.inputs, [&](const Input& input) {
+      return input.port.name == port && input.implicit == implicit &&
+             input.from.text == "item.images";
+    });
+  };
+  if (takes_images("output", false) && takes_images("images", true)) {
+    console::warn(
+        fmt::format(
+            R"(the node '{}' gets item.images both as its 'output' and as the request's 'images'; )"
+            R"(add images = [] to its 'in', or images = "item.images" if that is meant)",
+            node.name));
+  }
+}
+
 void bind_inputs(Node& node, const Setting& bound, const std::vector<std::string>& nodes) {
   const std::vector<Port> ports = callee_inputs(node, bound);
   const std::string callee =
@@ -113,6 +131,7 @@ void bind_inputs(Node& node, const Setting& bound, const std::vector<std::string
       node.inputs.push_back({port, field, true});
     }
   }
+  warn_of_output_as_input(node);
 }
 
 Input& named_input(Node& node, const Setting& name) {

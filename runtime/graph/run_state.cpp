@@ -1,5 +1,7 @@
 #include "graph/run_state.hpp"
 
+#include "base/fields.hpp"
+
 namespace redraft {
 
 void NodeTimes::Spent::add_under_way(int64_t count, Clock::time_point now) {
@@ -45,7 +47,7 @@ void NodeTimes::continue_from(const Value& earlier) {
   const std::scoped_lock lock(mutex_);
   nodes_.clear();
   places_.clear();
-  for (const auto& [path, spent] : earlier.is_null() ? Record() : earlier.record()) {
+  for (const auto& [path, spent] : fields_of(earlier)) {
     places_[path] = nodes_.size();
     nodes_.push_back(
         {path,

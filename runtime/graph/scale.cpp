@@ -3,6 +3,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "base/fields.hpp"
+
 namespace redraft {
 
 namespace {
@@ -58,7 +60,7 @@ Value scale_of_field(const Value& field) {
 Value scale_of_fields(const Option& option, const Value& entries, const std::string& port) {
   Record fields;
   Value last;
-  for (const auto& [name, entry] : entries.is_null() ? Record() : entries.record()) {
+  for (const auto& [name, entry] : fields_of(entries)) {
     last = scale_of_field(entry);
     fields.set(name, last);
   }

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <ranges>
 
+#include "base/fields.hpp"
 #include "base/subset.hpp"
 #include "graph/attribution.hpp"
 #include "graph/phases.hpp"
@@ -67,11 +68,9 @@ class GraphRun {
     // A hold may be a null pointer that has a deleter.
     for (size_t node = 0; node < holds_.size() && hold.use_count() > 0; ++node) {
       const std::string path = prefix_ + graph.nodes[node].name;
-      const auto is_within = [&](const std::string& tested) {
-        return tested == path || tested.starts_with(path + ".");
-      };
+      const auto is_in_node = [&](const std::string& tested) { return is_within(tested, path); };
       holds_[node] =
-          std::ranges::any_of(scheduler.tested | std::views::keys, is_within) ? hold : nullptr;
+          std::ranges::any_of(scheduler.tested | std::views::keys, is_in_node) ? hold : nullptr;
     }
   }
 
@@ -249,7 +248,7 @@ class GraphRun {
 
   Value memory_of(size_t lane) const {
     const Value& before = lanes_[lane].memory;
-    Record memory = before.is_null() ? Record() : before.record();
+    Record memory = fields_of(before);
     for (size_t node = 0; node < graph_.nodes.size(); ++node) {
       if (const Value& own = outcomes_[lane][node].memory; !own.is_null()) {
         memory.set(graph_.nodes[node].name, own);

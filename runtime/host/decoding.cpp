@@ -1,8 +1,7 @@
 #include "host/decoding.hpp"
 
-#include <future>
-
 #include "base/console.hpp"
+#include "base/parallel.hpp"
 #include "memory/host_image.hpp"
 
 namespace redraft {
@@ -32,18 +31,12 @@ Subset<Request> decode_pictures(
   std::vector<Request> decoded(requests.begin(), requests.end());
   // Neighbours often share a picture, so each thread takes a range.
   const size_t ranges = std::max<size_t>(std::min<size_t>(threads, requests.size()), 1);
-  const auto decode_range = [&](size_t range) {
+  parallel_for(ranges, ranges, [&](size_t range) {
     for (size_t i = range * decoded.size() / ranges; i < (range + 1) * decoded.size() / ranges;
          ++i) {
       results[i] = decode_input(decoded[i]);
     }
-  };
-  std::vector<std::future<void>> helpers;
-  for (size_t range = 1; range < ranges; ++range) {
-    helpers.push_back(std::async(std::launch::async, decode_range, range));
-  }
-  decode_range(0);
-  std::ranges::for_each(helpers, &std::future<void>::get);
+  });
 
   // A batch that lost some of its items to a full budget would depend on timing.
   const auto fatal = std::ranges::find_if(results, ends_the_run, &Result::status);

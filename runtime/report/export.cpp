@@ -84,7 +84,8 @@ std::string csv_cell(const Value& value) {
     cell.append(text, copied, quote + 1 - copied) += '"';
     copied = quote + 1;
   }
-  return cell.append(text, copied) += '"';
+  cell.append(text, copied) += '"';
+  return cell;
 }
 
 /// Gives the names of the columns, and then each item's cells.

@@ -29,8 +29,9 @@ std::string describe_footprints(const std::vector<const MemoryPlan::ModelPlan*>&
       if (model->was_refused) {
         console::warn(
             fmt::format(
-                "as things stand, a run would refuse the model '{}'; the memory plan says why",
-                model->spec->name));
+                "as things stand, a run would refuse the model '{}': {}",
+                model->spec->name,
+                model->obstacle));
       }
     }
   }

@@ -24,7 +24,7 @@ using Classifiers = std::map<std::string, Classifier>;
 
 /// Whether the item has a score, a prediction or a failure in the metric.
 bool is_accounted_for(const Record& details, const std::string& metric) {
-  const auto covers = [&](const std::string& whole) { return belongs_to(metric, whole); };
+  const auto covers = [&](const std::string& whole) { return is_within(metric, whole); };
   return std::ranges::any_of(details["scores"].record() | std::views::keys, covers) ||
          !details["predictions"][metric].is_null() || has_failed_in(details, metric);
 }
@@ -351,7 +351,7 @@ Record summarise_stage(const Database& database, const StageRow& stage) {
 
 Record declaration_of(const Value& metrics, const std::string& name) {
   for (const auto& [whole, metric] : fields_of(metrics)) {
-    if (belongs_to(name, whole)) {
+    if (is_within(name, whole)) {
       return metric.kind() == RD_RECORD ? metric.record() : Record{{"ports", metric}};
     }
   }
@@ -360,7 +360,7 @@ Record declaration_of(const Value& metrics, const std::string& name) {
 
 std::string macro_class(const Record& details, const std::string& name) {
   for (const auto& [metric, label] : fields_of(details["macro"])) {
-    if (belongs_to(name, metric)) {
+    if (is_within(name, metric)) {
       return label.text();
     }
   }
@@ -368,7 +368,7 @@ std::string macro_class(const Record& details, const std::string& name) {
 }
 
 bool has_failed_in(const Record& details, const std::string& metric) {
-  const auto covers = [&](const Value& whole) { return belongs_to(metric, whole.text()); };
+  const auto covers = [&](const Value& whole) { return is_within(metric, whole.text()); };
   return std::ranges::any_of(elements_of(details["unscored"]), covers);
 }
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/fields.hpp"
 #include "base/json.hpp"
 
 namespace redraft {
@@ -12,12 +13,6 @@ namespace {
 
 FailurePtr fault_at(const Reference& port, std::string message) {
   return std::make_shared<Failure>(RD_BAD_INPUT, port.text, std::move(message));
-}
-
-/// A verdict, or else 1 or 0.
-std::optional<bool> as_truth(const Value& value) {
-  const std::string key = to_key(value);
-  return key == "0" || key == "1" ? std::optional(key == "1") : as_verdict(value);
 }
 
 /// 1 - C(samples - passes, k) / C(samples, k), as a product that cannot overflow.
@@ -145,7 +140,7 @@ void ItemScores::estimate_passes(const Metric& metric) {
     return !sample.is_null() && sample.number() >= metric.threshold.value_or(1);
   };
   for (auto& [name, samples] : scores_) {
-    if (!belongs_to(name, metric.name) || is_omitted(name)) {
+    if (!is_within(name, metric.name) || is_omitted(name)) {
       continue;
     }
     const int64_t passed = std::ranges::count_if(samples, passes);
@@ -215,7 +210,7 @@ void ItemScores::add_lowest(const Target& target) {
   }
   if (target.lowest.is_null()) {
     const Value& earlier = provisional_[target.name];
-    List places = earlier.is_null() ? List() : earlier.list();
+    List places = elements_of(earlier);
     places.emplace_back(scores.size());
     provisional_.set(target.name, std::move(places));
   }
@@ -229,7 +224,7 @@ List& ItemScores::column(Columns& columns, const std::string& name) {
 
 bool ItemScores::is_omitted(const std::string& name) const {
   return std::ranges::any_of(
-      omitted_, [&](const std::string& whole) { return belongs_to(name, whole); });
+      omitted_, [&](const std::string& whole) { return is_within(name, whole); });
 }
 
 Record ItemScores::scores() const {

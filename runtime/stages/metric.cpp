@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <boost/algorithm/string/case_conv.hpp>
-#include <boost/algorithm/string/trim.hpp>
 #include <cmath>
 
 #include "base/digest.hpp"
@@ -228,13 +226,6 @@ std::vector<Metric> default_metrics(const Graph& graph) {
     }
   }
   return metrics;
-}
-
-std::optional<bool> as_verdict(const Value& value) {
-  static const std::map<std::string, bool> words{
-      {"no", false}, {"yes", true}, {"false", false}, {"true", true}};
-  const auto word = words.find(boost::to_lower_copy(boost::trim_copy(to_label(value))));
-  return word != words.end() ? std::optional(word->second) : std::nullopt;
 }
 
 Value cluster_label(const Value& value) {

@@ -1,6 +1,7 @@
 // An eval stage's metrics, as its config gives them.
 #pragma once
 
+#include "base/fields.hpp"
 #include "graph/lane.hpp"
 #include "graph/scale.hpp"
 #include "graph/types.hpp"
@@ -49,10 +50,6 @@ struct Metric {
 /// A metric on a record has one part for each key: "scores.quality" is a part of "scores".
 bool is_part_of(const std::string& metric, const std::string& whole);
 
-inline bool belongs_to(const std::string& metric, const std::string& whole) {
-  return metric == whole || is_part_of(metric, whole);
-}
-
 std::vector<Metric> parse_metrics(const Setting& table, const Graph& graph);
 
 /// Every score that the graph's nodes give, each named after its port.
@@ -62,9 +59,6 @@ std::vector<Metric> default_metrics(const Graph& graph);
 inline List score_list(const Value& scores) {
   return scores.kind() == RD_LIST ? scores.list() : List{scores};
 }
-
-/// A bool, or the word yes, no, true or false in any case.
-std::optional<bool> as_verdict(const Value& value);
 
 /// What items with the same value, or the same picture, have in common. Null for a blank.
 Value cluster_label(const Value& value);

@@ -101,7 +101,8 @@ std::string closed(std::string open, const std::string& deltas) {
   if (!deltas.empty()) {
     open.append(R"(,"transcripts":)").append(deltas);
   }
-  return open += '}';
+  open += '}';
+  return open;
 }
 
 /// `group` without the transcripts of its rollouts' calls.
@@ -531,7 +532,8 @@ std::string Database::written_out(
       copied = end;
     }
   }
-  return json.append(item.json, copied) += '}';
+  json.append(item.json, copied) += '}';
+  return json;
 }
 
 std::vector<std::pair<int64_t, std::string>> Database::items_as_json(

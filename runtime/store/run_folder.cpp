@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/console.hpp"
+#include "base/fields.hpp"
 #include "base/location.hpp"
 #include "memory/host_image.hpp"
 #include "store/digests.hpp"
@@ -94,7 +95,11 @@ fs::path RunFolder::make(const fs::path& path) {
 
 Database RunFolder::read(const fs::path& path) {
   if (!fs::exists(path / database_name)) {
-    throw UsageError({path}, "this is not a run's folder: it has no run.sqlite");
+    throw UsageError(
+        {path},
+        fs::exists(path / "sweep.json") ? "this is a sweep, whose figures are in its sweep.json "
+                                          "and report.html; its runs are the folders arms/*/seed-*"
+                                        : "this is not a run's folder: it has no run.sqlite");
   }
   return {path / database_name, false};
 }
@@ -219,7 +224,7 @@ void RunFolder::drop_stages(size_t first) {
   }
   const std::vector<std::string> stages = names_of(database_.stages());
   const Value times = database_.fact("nodes");
-  Record kept_times = times.is_null() ? Record() : times.record();
+  Record kept_times = fields_of(times);
   List dropped;
   database_.set_facts([&] {
     for (const std::string& stage : stages | std::views::drop(first)) {

@@ -69,6 +69,13 @@ def test_expressions_and_numbers_still_go_by_the_value(reader):
     assert done.outputs("fill", "value") == ["True is on", "False is off"]
 
 
+def test_a_bool_equals_the_label_that_means_it(reader):
+    graph = 'graphs.g.same = { model = "same", in = { left = true, right = "item.key" } }'
+    done = run(reader, ["Yes", "no", "YES", "False"], graph)
+    assert done.outputs("same", "value") == [True, False, True, False]
+    assert "cannot compare bool with text" in run(reader, ["maybe"], graph, status=3).stderr
+
+
 def test_texts_and_numbers_have_no_order(reader):
     graph = 'graphs.g.same = { model = "same", in = { left = "item.prompt", right = "item.key" } }'
     done = run(reader, ["9"], graph, "models.same.op=<", status=3)
@@ -172,9 +179,8 @@ class Student(redraft.Policy):
 """
 
 
-@pytest.mark.parametrize("cells", COLUMNS.values(), ids=COLUMNS)
-def test_in_the_inputs_and_targets_of_sft(reader, cells):
-    manifest = """
+def seen_in_sft(reader, cells, target_type):
+    manifest = f"""
         name = "school"
         version = "0.1.0"
         abi = 1
@@ -183,7 +189,7 @@ def test_in_the_inputs_and_targets_of_sft(reader, cells):
         role = "tool"
         trainable = true
         inputs.question.type = "text"
-        outputs.text.type = "text"
+        outputs.text.type = "{target_type}"
         """
     config = f"""
         data.rows = {{ use = "files/table", path = "rows.csv" }}
@@ -201,4 +207,16 @@ def test_in_the_inputs_and_targets_of_sft(reader, cells):
     reader.write("config.toml", config)
     reader.run("config.toml", "--plugin-path", folder, out="out")
     (seen,) = (reader.folder / "out").rglob("seen.json")
-    assert sorted(json.loads(seen.read_text())) == sorted([cell, cell] for cell in cells)
+    return sorted(json.loads(seen.read_text()))
+
+
+@pytest.mark.parametrize("cells", COLUMNS.values(), ids=COLUMNS)
+def test_in_the_inputs_and_targets_of_sft(reader, cells):
+    assert seen_in_sft(reader, cells, "text") == sorted([cell, cell] for cell in cells)
+
+
+@pytest.mark.parametrize("no, yes", [("No", "Yes"), ("0", "1"), ("FALSE", "TRUE")])
+def test_a_label_is_the_target_of_a_bool(reader, no, yes):
+    assert json.dumps(seen_in_sft(reader, [yes, no], "bool")) == json.dumps(
+        [[no, False], [yes, True]]
+    )

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness import ROOT, manual_section, settings
+from PIL import Image
 
 # The parrot replies with its prompt, so a rubric here is the judge's reply.
 JUDGE = """
@@ -36,6 +37,28 @@ def test_each_dimension_is_a_metric_on_its_own_scale(workspace):
     means = {name: metric["mean"] for name, metric in run.metrics().items()}
     assert means == {"rate.scores.quality": 4, "rate.scores.logic": 7}
     assert run.outputs("rate", "reasons")[0] == {"quality": "sharp", "logic": "Score: 7/10"}
+
+
+@pytest.mark.parametrize(
+    "change, advice",
+    [
+        ("dimensions.quality=rubrics/logic.md", 'write file = "rubrics/logic.md"'),
+        ("template=Prompt.TXT", 'write template_file = "Prompt.TXT"'),
+    ],
+)
+def test_a_file_s_name_is_not_taken_for_a_prompt(workspace, change, advice):
+    config = judge(workspace, "Score: 7/10")
+    assert advice in workspace.run(config, *settings(f"models.judge.{change}"), status=2).stderr
+
+
+@pytest.mark.parametrize("images, warns", [("", True), (", images = []", False)])
+def test_a_judge_that_would_see_each_picture_twice_is_warned_of(workspace, images, warns):
+    workspace.write("rubrics/logic.md", "Score: 7/10")
+    Image.new("RGB", (8, 8)).save(workspace.write("pictures/a.png", ""))
+    text = JUDGE.replace('"draw.image"', '"item.images"' + images)
+    config = workspace.config(text.replace('graphs.g.draw.model = "paint"', ""))
+    changes = settings('data.mazes={use="files/table", path="pictures"}')
+    assert ("both as its 'output'" in workspace.redraft("check", config, *changes).stderr) == warns
 
 
 def test_a_score_off_the_scale_is_a_failure_and_its_text_is_kept(workspace):

@@ -84,6 +84,9 @@ std::vector<fs::path> Checkpoint::weight_files() {
 
 std::string read_text(const fs::path& path) {
   std::ifstream file(path);
+  if (!file) {
+    throw rd::Error(RD_FATAL, "cannot read " + path.string() + "; check its permissions");
+  }
   return {std::istreambuf_iterator<char>(file), {}};
 }
 

@@ -168,12 +168,13 @@ class Tile {
       const auto lane_bits = hn::Shl(hn::Set(bits, 1), hn::Iota(bits, lane));
       float* shares = &shares_[lane];
       Vector highest = unseen;
-      for (float* place = shares; const Seen& key : seen_) {
-        const auto sees = hn::RebindMask(floats, hn::TestBit(hn::Set(bits, key.by), lane_bits));
+      for (int64_t key = 0; key < keys(); ++key) {
+        float* place = shares + key * width;
+        const auto sees =
+            hn::RebindMask(floats, hn::TestBit(hn::Set(bits, seen_[key].by), lane_bits));
         const Vector product = hn::IfThenElse(sees, load(place), unseen);
         highest = hn::Max(highest, product);
         store(product, place);
-        place += width;
       }
       Vector total = hn::Zero(floats);
       for (int64_t i = 0; i < end; i += width) {

@@ -98,8 +98,7 @@ void require_room(const ModelConfig& config, int32_t device) {
       RD_OUT_OF_MEMORY,
       fmt::format(
           "its weights need {}, which is more memory than is left; give it{} a smaller checkpoint "
-          "or "
-          "more memory",
+          "or more memory",
           in_mib_or_gib(bytes),
           ways_to_fit(config, room)));
 }

@@ -34,8 +34,8 @@ ChatFormat::ChatFormat(std::unique_ptr<Tokenizer> tokenizer, Markup markup)
   }
   for (const auto& [spelling, token] : tokenizer_->specials()) {
     initials_.insert(spelling.front());
-    if (ends_reply(
-            token)) {  // An ordinary token that ends a reply stays in it, as in transformers.
+    // An ordinary token that ends a reply stays in it, as in transformers.
+    if (ends_reply(token)) {
       markup_.framing.insert(token);
     }
   }

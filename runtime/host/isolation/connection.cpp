@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/console.hpp"
+#include "base/fields.hpp"
 #include "base/pixels.hpp"
 #include "host/isolation/proxy.hpp"
 #include "memory/host_memory.hpp"
@@ -36,10 +37,8 @@ Record decode(const Bytes& file) {
 std::exception_ptr failure_in(const Record& message) {
   if (message["type"].text() == "fault") {
     ++exceptions;
-    return std::make_exception_ptr(Fault(
-        RD_BAD_INPUT,
-        message["message"].text(),
-        message["output"].is_null() ? Record() : message["output"].record()));
+    return std::make_exception_ptr(
+        Fault(RD_BAD_INPUT, message["message"].text(), fields_of(message["output"])));
   }
   const rd_status status = status_in(message);
   if (status == RD_OK) {

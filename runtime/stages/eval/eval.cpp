@@ -200,7 +200,7 @@ void EvalStage::note_score(const std::string& scored, double score) {
   if (warned_of_lowest_ || tested().empty()) {
     return;
   }
-  const auto is_its_metric = [&](const Metric& metric) { return belongs_to(scored, metric.name); };
+  const auto is_its_metric = [&](const Metric& metric) { return is_within(scored, metric.name); };
   const Value floor = lowest(std::ranges::find_if(metrics_, is_its_metric)->name, {});
   if (!floor.is_null() && score < floor.number()) {
     warned_of_lowest_ = true;

@@ -18,7 +18,7 @@ using WorstScores = std::map<std::string, double>;
 double settled_score(const WorstScores& worst, const std::string& metric) {
   List others;
   for (const auto& [name, own] : worst) {
-    if (belongs_to(name, metric)) {
+    if (is_within(name, metric)) {
       others.emplace_back(own);
     }
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/console.hpp"
+#include "base/fields.hpp"
 #include "catalog/identity.hpp"
 #include "memory/manager.hpp"
 #include "stages/run/outline.hpp"
@@ -64,7 +65,7 @@ Record left_out_items(const Experiment& experiment) {
 
 /// `now`, where a plugin that has changed lists what it was under `earlier`.
 Record with_history(Record now, const Value& before) {
-  for (const auto& [name, was] : before.is_null() ? Record() : before.record()) {
+  for (const auto& [name, was] : fields_of(before)) {
     if (now[name].is_null() || now[name]["digest"] == was["digest"]) {
       now.set(name, was);
       continue;
@@ -77,7 +78,7 @@ Record with_history(Record now, const Value& before) {
               was["version"].text(),
               now[name]["version"].text()));
     }
-    List earlier = was["earlier"].is_null() ? List() : was["earlier"].list();
+    List earlier = elements_of(was["earlier"]);
     earlier.emplace_back(Record{{"version", was["version"]}, {"digest", was["digest"]}});
     Record entry = now[name].record();
     entry.set("earlier", std::move(earlier));
@@ -172,7 +173,7 @@ MemoryRecord::MemoryRecord(Database& database, std::set<Device> devices)
 }
 
 void MemoryRecord::store() {
-  Record memory = earlier_.is_null() ? Record() : earlier_.record();
+  Record memory = fields_of(earlier_);
   Record timelines;
   for (const Device device : devices_) {
     const std::string name = device_name(device);

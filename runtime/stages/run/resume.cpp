@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/fields.hpp"
 #include "base/json.hpp"
 #include "catalog/defaults.hpp"
 #include "catalog/identity.hpp"
@@ -164,7 +165,7 @@ Record changed_defaults(const Experiment& experiment, RunFolder& folder) {
   for (const Choice* choice : experiment.choices()) {
     const std::vector<Option>& options = choice->component->options;
     const std::string& use = choice->table.at("use").text();
-    Record then = stored[use].is_null() ? Record() : stored[use].record();
+    Record then = fields_of(stored[use]);
     if (!stored[use].is_null() || (is_first_release && !plugins[choice->plugin->name].is_null())) {
       then = with_former(options, std::move(then));
     }

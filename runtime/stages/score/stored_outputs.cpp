@@ -99,7 +99,9 @@ StoredOutputs::StoredOutputs(
     stage.fail(
         fmt::format(
             "the stage '{}' needs 'outputs', to say where a folder keeps them: "
-            R"(outputs = {{ "draw.image" = "{{{{ id }}}}.png" }})",
+            R"(outputs = {{ "draw.image" = "{{{{ id }}}}.png" }}, where 'draw' is the node that )"
+            "made them. If the graph has no such node, name the files in the table and use "
+            R"(`redraft run`: compose.output = "FOLDER/{{{{id}}}}.png")",
             stage.name));
   }
   layout_ = std::move(layout);
@@ -237,7 +239,7 @@ void StoredOutputs::scan_batch(std::span<const Item> items, OutputScan& scan) co
   std::vector<Lane> lanes;
   for (size_t root = 0; root < items.size(); ++root) {
     if (!items[root].failure) {
-      lanes.push_back({root, items[root].id, items[root].fields});
+      lanes.push_back({root, items[root].id, items[root].cells()});
     }
   }
   const Models none;

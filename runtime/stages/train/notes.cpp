@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/fields.hpp"
 #include "store/run_folder.hpp"
 
 namespace redraft {
@@ -26,7 +27,7 @@ TrainingNotes::TrainingNotes(const Database& database, const std::string& stage)
   for (const Value& step : stored["checkpoints"].list()) {
     checkpoints.insert(step.integer());
   }
-  for (const Value& warning : summary["warnings"].is_null() ? List() : summary["warnings"].list()) {
+  for (const Value& warning : elements_of(summary["warnings"])) {
     warnings.set(warning["kind"].text(), warning);
   }
   for (const auto& [name, value] : stored.record()) {

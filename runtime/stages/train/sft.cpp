@@ -43,7 +43,10 @@ std::vector<Phase> SftStage::phases() const {
 
 void SftStage::check(const GraphTypes& types) const {
   for (const Input& target : targets_) {
-    types.expect(target.from, target.port.type, "the target '" + target.port.name + "'");
+    const bool is_label =
+        target.port.type == Type("bool") && target.from.kind == Reference::Kind::item;
+    const Type wanted = is_label ? Type("scalar") : target.port.type;
+    types.expect(target.from, wanted, "the target '" + target.port.name + "'");
   }
 }
 
