@@ -55,7 +55,7 @@ def test_a_file_s_name_is_not_taken_for_a_prompt(workspace, change, advice):
 def test_a_judge_that_would_see_each_picture_twice_is_warned_of(workspace, images, warns):
     workspace.write("rubrics/logic.md", "Score: 7/10")
     Image.new("RGB", (8, 8)).save(workspace.write("pictures/a.png", ""))
-    text = JUDGE.replace('"draw.image"', '"item.images"' + images)
+    text = JUDGE.replace('"draw.image"', '"item.images", prompt.value = "A cat."' + images)
     config = workspace.config(text.replace('graphs.g.draw.model = "paint"', ""))
     changes = settings('data.mazes={use="files/table", path="pictures"}')
     assert ("both as its 'output'" in workspace.redraft("check", config, *changes).stderr) == warns
