@@ -4,7 +4,8 @@ import runpy
 import shutil
 
 converter = runpy.run_path(shutil.which("convert_hf_to_gguf.py"), run_name="converter")
-index_tensors = converter["ModelBase"].index_tensors
+base = converter["ModelBase"]
+index_tensors, load_hparams = base.index_tensors, base.load_hparams
 
 
 def under_published_names(self, *arguments, **options):
@@ -15,7 +16,14 @@ def under_published_names(self, *arguments, **options):
     }
 
 
-converter["ModelBase"].index_tensors = under_published_names
+def with_architecture(*arguments):
+    config = load_hparams(*arguments)
+    if config["model_type"] == "qwen2_5_vl":
+        config["architectures"] = ["Qwen2_5_VLForConditionalGeneration"]
+    return config
+
+
+base.index_tensors, base.load_hparams = under_published_names, staticmethod(with_architecture)
 # It knows a tokenizer by its vocabulary, and ours is made up.
 converter["Qwen2VLModel"].get_vocab_base_pre = lambda self, tokenizer: "qwen2"
 converter["main"]()
