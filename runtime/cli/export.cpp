@@ -40,9 +40,14 @@ void export_items(const Arguments& arguments, const Database& database) {
           {"redraft export"}, fmt::format("--{} is for weights, and needs --to DIR", flag));
     }
   }
-  Words stages = names_of(database.stages());
+  const std::vector<StageRow> rows = database.stages();
+  Words stages = names_of(rows);
   if (const auto stage = arguments.one("stage")) {
     stages = {flag_choice("stage", *stage, stages)};
+    if (find_named(rows, *stage)->step > 0) {
+      console::warn(
+          fmt::format("'{}' trains, and so stores no items; --to DIR writes its weights", *stage));
+    }
   }
   const std::string format = arguments.one("format").value_or("jsonl");
   if (flag_choice("format", format, {"jsonl", "csv", "flat"}) == "csv") {

@@ -8,6 +8,15 @@ namespace redraft {
 
 namespace {
 
+std::string binding_advice(const std::string& input, const std::vector<Port>& fields) {
+  std::string sources;
+  for (const Port& field : fields) {
+    sources += fmt::format(R"("item.{}", )", field.name);
+  }
+  return fmt::format(
+      R"(; set the node's in.{} to {}"NODE.PORT" or {{ value = ... }})", input, sources);
+}
+
 /// `lacks` starts the message for a missing port, as in "the node 'draw' has no output".
 Type type_at(
     const std::vector<Port>& ports,
@@ -183,7 +192,7 @@ std::optional<Type> GraphTypes::check_input(const Node& node, const Input& input
             name,
             item_.origin,
             item_.advice[name].is_null()
-                ? fmt::format(R"(; bind it, as in in = {{ {} = "node.port" }})", name)
+                ? binding_advice(name, item_.known)
                 : advice_on(name)));
   }
   expect(

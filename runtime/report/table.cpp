@@ -267,6 +267,9 @@ void add_figure_cells(std::vector<std::string>& row, const Value& figure) {
 
 std::string caveats(const Value& stage, const Value& figure) {
   std::vector<std::string> parts;
+  if (!stage["steps"].is_null() && !figure.is_null()) {
+    parts.emplace_back("in the last tenth of training");
+  }
   if (!figure["undefined"].is_null()) {
     parts.push_back(figure["undefined"].text());
   }

@@ -232,3 +232,6 @@ def test_the_configs_train_a_small_model_on_the_user_s_folder(workspace, config,
     after = run.metrics("after")
     # The pictures are all alike, so a verifier that has learnt to answer gets half of them right.
     assert (after["readable"]["mean"], after["accuracy"]["mean"]) == (1, 0.5)
+    objects = {item["object"] for item in fields(run, "after")}
+    for name in "before", "after":
+        assert run.metrics(name)["accuracy"]["clusters"] == len(objects) < after["accuracy"]["n"]

@@ -96,7 +96,8 @@ PAGE = (
     .read_text()
     .replace(manual_section("judges.md", "Rewards for editors"), "")
 )
-EXAMPLES = re.findall(r"```toml\n(.*?)```", PAGE, re.S)
+# Only the model's table, since an example may be a whole config.
+EXAMPLES = re.findall(r"```toml\n[^`]*?(^\[models\..*?)```", PAGE, re.S | re.M)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAM, ROOT, Workspace
+from PIL import Image
 
 BLOCK = re.compile(r"(?:(Save this as|Add this to)\s`(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.S)
 # This one needs a chat server. end_to_end/test_guide.py follows it.
@@ -85,6 +86,22 @@ def test_the_training_page_s_whole_configs_pass_check(checkout):
     assert configs
     for config in configs:
         checkout.redraft("check", checkout.write("example.toml", config), "--no-data")
+
+
+def test_the_judges_page_opens_with_a_whole_config(checkout):
+    _, _, _, config = BLOCK.search((ROOT / "docs/judges.md").read_text()).groups()
+    checkout.write("prompts.csv", "id,prompt\n7,A red square\n")
+    (checkout.folder / "outputs").mkdir()
+    Image.new("RGB", (8, 8)).save(checkout.folder / "outputs/7.png")
+    shown = checkout.redraft("check", checkout.write("example.toml", config)).stdout
+    assert "item 7, as 'rate' gets it" in shown
+    assert "A red square" in shown
+
+    bare = "--set", "data.rows={ use = 'files/table', path = 'outputs' }"
+    assert '"item.images"' in checkout.redraft("check", "example.toml", *bare, status=2).stderr
+    (binding,) = re.findall(r"`in = (.*?)`", (ROOT / "docs/judges.md").read_text())[:1]
+    bound = checkout.redraft("check", "example.toml", *bare, f"--set=graphs.main.rate.in={binding}")
+    assert "The request" in bound.stdout
 
 
 def test_the_tutorial_ends_with_an_adapter_that_has_learnt_its_rows(checkout):

@@ -66,6 +66,15 @@ optimizer = { learning_rate = 0.2, warmup = 20000 }
 """
 
 
+def test_a_training_stage_says_what_its_figures_cover_and_that_it_has_no_items(workspace):
+    run = workspace.run(workspace.config(RL), "--set", "stages.rl.steps=2")
+    (row,) = (line for line in run.stdout.splitlines() if line.split()[:2] == ["rl", "heads"])
+    assert row.endswith("in the last tenth of training")
+    export = workspace.redraft("export", "out", "--stage", "rl")
+    assert export.stdout == ""
+    assert "stores no items; --to DIR" in export.stderr
+
+
 def scalars(folder, tag):
     """As TensorBoard's two readers give them, which must agree."""
     plain = event_accumulator.EventAccumulator(str(folder)).Reload()
