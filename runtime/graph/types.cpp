@@ -191,9 +191,7 @@ std::optional<Type> GraphTypes::check_input(const Node& node, const Input& input
             node.name,
             name,
             item_.origin,
-            item_.advice[name].is_null()
-                ? binding_advice(name, item_.known)
-                : advice_on(name)));
+            item_.advice[name].is_null() ? binding_advice(name, item_.known) : advice_on(name)));
   }
   expect(
       input.from,
