@@ -21,12 +21,14 @@ bool leads_in(const rd::Value& token) {
   return marks.occurs_in(token["text"].text());
 }
 
-/// The answer that a token commits to, as ` true`, `":False,` and `tr` do.
+/// The answer that a token commits to, as ` true`, `":False,`, `tr` and `true,"why":` do.
 std::optional<bool> answer_begun_by(const rd::Value& token) {
+  static const Pattern after_a_word(R"((?<=[a-z]) [\s,."'] [\s\S]*+)");
   const std::string letters = letters_of(token["text"].text());
+  const std::string first_word = letters_of(after_a_word.remove_from(token["text"].text()));
   for (const auto& [word, value] : verdict_words()) {
     const bool may_be_split = word.size() > 3 && !letters.empty();
-    if (may_be_split ? word.starts_with(letters) : word == letters) {
+    if (word == first_word || (may_be_split && word.starts_with(letters))) {
       return value == 1;
     }
   }

@@ -68,7 +68,9 @@ def test_the_small_verifier_can_spell_its_lessons_and_learns_to_reply(workspace)
         assert run.metrics(stage)["loss"]["failed"] == 0
     tested = [item for item in run.items() if item["stage"].endswith("_later")]
     assert len(tested) == 24
-    assert sum("bad_reply" not in item for item in tested) >= 12
+    read = [item["calls"]["check"]["output"] for item in tested if "bad_reply" not in item]
+    assert len(read) >= 12
+    assert None not in [output["confidence"] for output in read]  # Best-of-N selects by it.
 
 
 def test_the_papers_scaling_runs_with_small_models(workspace):

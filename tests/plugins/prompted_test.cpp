@@ -347,6 +347,10 @@ TEST_CASE("confidence is the probability of true among true and false, however t
 
   const Value half = token({{" fal", 0.9}, {" tr", 0.1}});
   CHECK(confidence({reply_of({sure("{'answer':"), half, sure("se}")})}) == 0.1);
+
+  const Value phrase =
+      token({{R"(true,"explanation":""})", 0.6}, {R"(false,"explanation":")", 0.2}, {"t x", 0.2}});
+  CHECK(confidence({reply_of({sure("{\"answer\":"), phrase})}) == 0.6 / 0.8);
 }
 
 TEST_CASE("a plain yes or no has its probability") {
