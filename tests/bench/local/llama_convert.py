@@ -16,8 +16,8 @@ def under_published_names(self, *arguments, **options):
     }
 
 
-def with_architecture(*arguments):
-    config = load_hparams(*arguments)
+def with_architecture(*arguments, **options):
+    config = load_hparams(*arguments, **options)
     if config["model_type"] == "qwen2_5_vl":
         config["architectures"] = ["Qwen2_5_VLForConditionalGeneration"]
     return config
