@@ -1,6 +1,7 @@
 """`import redraft`, and `redraft init`."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -179,6 +180,8 @@ def test_each_shipped_config_comes_with_all_that_it_names(workspace):
     names = workspace.redraft("init").stdout.split()
     assert {"maze", "benchmarks/rover_ig"} <= set(names)
     workspace.environment["HF_HUB_OFFLINE"] = "1"
+    # A copy, since the checkout may hold data sets that its user has downloaded.
+    shipped = shutil.copytree(ROOT / "configs", workspace.folder / "checkout/configs")
 
     def check(config):
         process = workspace.start("check", config)
@@ -189,7 +192,7 @@ def test_each_shipped_config_comes_with_all_that_it_names(workspace):
         workspace.folder = Path.cwd() / name
         workspace.folder.mkdir(parents=True)
         workspace.redraft("init", name)
-        assert check(f"{name}.toml") == check(ROOT / f"configs/{name}.toml"), name
+        assert check(f"{name}.toml") == check(shipped / f"{name}.toml"), name
 
 
 def test_init_replaces_nothing(workspace):
