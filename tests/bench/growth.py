@@ -36,16 +36,13 @@ def run(workspace, config):
 
 
 def numbered(count):
-    return (
-        {"id": f"item-{number}", "prompt": f"picture number {number}", "output": "a.png"}
-        for number in range(count)
-    )
+    return ({"id": f"item-{n}", "prompt": f"picture number {n}"} for n in range(count))
 
 
 def judged_items(workspace, count):
     """The items share one small picture, so that what grows with their number stands out."""
     picture(0, 16).save(workspace.folder / "a.png")
-    rows = "".join(json.dumps(row) + "\n" for row in numbered(count))
+    rows = "".join(json.dumps(row | {"output": "a.png"}) + "\n" for row in numbered(count))
     with Server() as server:
         usage = judge_all(workspace, workspace.write("rows.jsonl", rows), server.url, CONCURRENCY)
     assert server.calls == count
