@@ -78,10 +78,14 @@ class Tile {
     std::array<int64_t, width> tips{};
     for (int64_t lane = 0; lane < width; ++lane) {
       const int64_t query = index * width + std::min(lane, used_ - 1);
-      tips[lane] = attention_.nodes[query / sharing_];
+      tips[lane] = attention_.window > 0 ? 0 : attention_.nodes[query / sharing_];
       offsets_[lane] = (query / sharing_ * attention_.heads + query % sharing_) * size_;
     }
-    trace_sight(attention_.parents, tips, seen_);
+    if (attention_.window > 0) {
+      see_all(attention_.window, seen_);
+    } else {
+      trace_sight(attention_.parents, tips, seen_);
+    }
     seen_.resize(hwy::RoundUpTo(seen_.size(), Block), {seen_.back().node, 0});
   }
 
@@ -113,7 +117,7 @@ class Tile {
   }
 
  private:
-  int64_t queries() const { return std::ssize(attention_.nodes) * sharing_; }
+  int64_t queries() const { return (std::ssize(attention_.nodes) + attention_.window) * sharing_; }
   int64_t keys() const { return std::ssize(seen_); }
 
   template <class Float>

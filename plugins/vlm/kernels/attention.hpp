@@ -1,4 +1,4 @@
-// Causal attention on a tree of tokens, for the CPU.
+// Attention on a tree of tokens, or on a window of patches, for the CPU.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,7 @@ struct Attention {
   int64_t head_size;                 ///< A multiple of 8.
   std::span<const int64_t> parents;  ///< Each is an earlier node, or negative.
   std::span<const int64_t> nodes;
+  int64_t window = 0;  ///< In place of a tree: so many queries, each of which sees as many keys.
 };
 
 struct AttentionGradients {

@@ -38,4 +38,11 @@ void trace_sight(
   }
 }
 
+void see_all(int64_t count, std::vector<Seen>& seen) {
+  seen.resize(count);
+  for (int64_t node = 0; node < count; ++node) {
+    seen[node] = {node, ~0U};
+  }
+}
+
 }  // namespace vlm::kernels

@@ -16,4 +16,7 @@ struct Seen {
 void trace_sight(
     std::span<const int64_t> parents, std::span<const int64_t> tips, std::vector<Seen>& seen);
 
+/// Every query sees each of the first `count` nodes.
+void see_all(int64_t count, std::vector<Seen>& seen);
+
 }  // namespace vlm::kernels

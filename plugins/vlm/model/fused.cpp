@@ -6,6 +6,7 @@
 #include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
 
+#include "kernels/attention.hpp"
 #include "kernels/product.hpp"
 #include "kernels/rows.hpp"
 #include "model/backward.hpp"
@@ -125,6 +126,35 @@ std::vector<at::Tensor> swiglu_backward(
   return by;
 }
 
+/// Queries, keys and values, each a contiguous [windows, heads, patches, head size].
+using Windows = std::array<at::Tensor, 3>;
+
+kernels::Attention describe_head(const Windows& inputs, int64_t offset) {
+  return {
+      .queries = &numbers(inputs[0])[offset],
+      .keys = &numbers(inputs[1])[offset],
+      .values = &numbers(inputs[2])[offset],
+      .heads = 1,
+      .key_heads = 1,
+      .head_size = inputs[0].size(3),
+      .window = inputs[0].size(2)};
+}
+
+std::vector<at::Tensor> attend_to_all_backward(const Windows& inputs, const at::Tensor& by_result) {
+  const at::Tensor incoming = by_result.contiguous();
+  const at::IntArrayRef shape = incoming.sizes();
+  std::vector<at::Tensor> by{empty_fp32(shape), at::zeros(shape), at::zeros(shape)};
+  for_each_row(incoming, shape[2] * shape[3], [&](int64_t offset) {
+    const kernels::AttentionGradients gradients{
+        .result = &numbers(incoming)[offset],
+        .queries = by[0].data_ptr<float>() + offset,
+        .keys = by[1].data_ptr<float>() + offset,
+        .values = by[2].data_ptr<float>() + offset};
+    kernels::attend_backward(describe_head(inputs, offset), gradients, 0, 1);
+  });
+  return by;
+}
+
 }  // namespace
 
 bool suits_linear(int64_t rows, at::Device device) {
@@ -182,6 +212,26 @@ at::Tensor attend_to_cache(
   at::parallel_for(0, queries.size(0) * cache.size(0), 1, [&](int64_t begin, int64_t end) {
     kernels::attend_to_cache(decoding, begin, end);
   });
+  return result;
+}
+
+at::Tensor attend_to_all(
+    const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values) {
+  const Windows inputs{
+      queries.detach().contiguous(), keys.detach().contiguous(), values.detach().contiguous()};
+  at::Tensor result = empty_fp32(queries.sizes());
+  auto* to = result.data_ptr<float>();
+  // A head is cut into parts, as there may be more threads than heads.
+  const int64_t parts = at::get_num_threads();
+  at::parallel_for(0, result.size(0) * result.size(1) * parts, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t offset = task / parts * result.stride(1);
+      kernels::attend(describe_head(inputs, offset), to + offset, task % parts, parts);
+    }
+  });
+  if (compute_requires_grad(queries, keys, values)) {
+    set_backward(result, std::bind_front(attend_to_all_backward, inputs), queries, keys, values);
+  }
   return result;
 }
 

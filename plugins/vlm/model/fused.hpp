@@ -34,7 +34,9 @@ at::Tensor attend_to_cache(
 /// With no gradient.
 at::Tensor rotate(const at::Tensor& heads, const Rotation& rotation);
 
-/// These are differentiable.
+/// Within each head of [windows, heads, patches, head size]. This and the rest are differentiable.
+at::Tensor attend_to_all(
+    const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values);
 at::Tensor gelu_tanh(const at::Tensor& x);
 at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& up);
 at::Tensor rms_norm(const at::Tensor& x, const at::Tensor& weight, double epsilon);

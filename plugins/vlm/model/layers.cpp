@@ -170,8 +170,13 @@ at::Tensor window_attention(
   const auto batched = [=](const at::Tensor& rows) {
     return rows.unflatten(0, {-1, window}).transpose(1, 2);
   };
+  // LibTorch's multiplies with MKL, which leaves AVX-512 unused on AMD's processors. That matters
+  // in a large window, where attention is a large part of a tower's work.
+  constexpr int64_t large_window = 512;
   const at::Tensor mixed =
-      at::scaled_dot_product_attention(batched(queries), batched(keys), batched(values));
+      is_fp32_on_cpu(queries) && window >= large_window && queries.size(2) % 8 == 0
+          ? fused::attend_to_all(batched(queries), batched(keys), batched(values))
+          : at::scaled_dot_product_attention(batched(queries), batched(keys), batched(values));
   return mixed.transpose(1, 2).reshape({queries.size(0), -1});
 }
 

@@ -9,6 +9,7 @@
 
 #include <numeric>
 
+#include "model/fused.hpp"
 #include "model/layers.hpp"
 #include "targets.hpp"
 
@@ -42,6 +43,34 @@ vlm::DecoderConfig some_heads() {
       .head_size = *rc::gen::element(8, 16, 24, 64, 72, 80)};
 }
 
+/// Checks a result, and its gradients, against `one_by_one`.
+void expect_alike(
+    const vlm::TreeAttention& attend,
+    const std::vector<std::vector<int64_t>>& seen,
+    int64_t rows,
+    const vlm::DecoderConfig& config,
+    uint64_t seed) {
+  const at::Generator generator = at::detail::createCPUGenerator(seed);
+  const auto draw = [&](int64_t length, int64_t count) {
+    return at::randn({length, count, config.head_size}, generator).requires_grad_();
+  };
+  const at::Tensor queries = draw(std::ssize(seen), config.heads);
+  const at::Tensor keys = draw(rows, config.key_value_heads);
+  const at::Tensor values = draw(rows, config.key_value_heads);
+  const at::Tensor incoming = draw(std::ssize(seen), config.heads).detach().flatten(1);
+  const auto with_gradients = [&](const at::Tensor& result) {
+    auto all = torch::autograd::grad({result}, {queries, keys, values}, {incoming});
+    all.push_back(result);
+    return all;
+  };
+  const auto expected = with_gradients(one_by_one(queries, keys, values, seen));
+  const auto found = with_gradients(attend(queries, keys, values));
+  for (size_t i = 0; i < expected.size(); ++i) {
+    RC_ASSERT(found[i].sizes().vec() == expected[i].sizes().vec());
+    RC_ASSERT(at::allclose(found[i], expected[i], 1e-4, 1e-5));
+  }
+}
+
 }  // namespace
 
 TEST_CASE("Attention on the tree equals LibTorch's on each path, and so do its gradients") {
@@ -57,30 +86,29 @@ TEST_CASE("Attention on the tree equals LibTorch's on each path, and so do its g
         nodes.insert(nodes.begin() + *rc::gen::inRange<int64_t>(0, std::ssize(nodes) + 1), node);
       }
     }
-    const vlm::DecoderConfig config = some_heads();
-    const at::Generator generator = at::detail::createCPUGenerator(seed);
-    const auto draw = [&](int64_t rows, int64_t count) {
-      return at::randn({rows, count, config.head_size}, generator).requires_grad_();
-    };
-    const at::Tensor queries = draw(std::ssize(nodes), config.heads);
-    const at::Tensor keys = draw(size, config.key_value_heads);
-    const at::Tensor values = draw(size, config.key_value_heads);
-    const at::Tensor incoming = draw(std::ssize(nodes), config.heads).detach().flatten(1);
-    const auto with_gradients = [&](const at::Tensor& result) {
-      auto all = torch::autograd::grad({result}, {queries, keys, values}, {incoming});
-      all.push_back(result);
-      return all;
-    };
-
     std::vector<std::vector<int64_t>> paths(nodes.size());
     std::ranges::transform(nodes, paths.begin(), [&](vlm::Node it) { return tree.path_to(it); });
-    const auto expected = with_gradients(one_by_one(queries, keys, values, paths));
-    const auto found =
-        with_gradients(vlm::tree_attention(tree, nodes, at::kCPU)(queries, keys, values));
-    for (size_t i = 0; i < expected.size(); ++i) {
-      RC_ASSERT(found[i].sizes().vec() == expected[i].sizes().vec());
-      RC_ASSERT(at::allclose(found[i], expected[i], 1e-4, 1e-5));
+    expect_alike(vlm::tree_attention(tree, nodes, at::kCPU), paths, size, some_heads(), seed);
+  });
+}
+
+TEST_CASE("A tower's attention equals LibTorch's within each window, and so do its gradients") {
+  const EachTarget target;
+  CHECK_PROPERTY([](uint64_t seed) {
+    const int64_t window = *rc::gen::inRange(1, 80);
+    const int64_t rows = window * *rc::gen::element(1, 2);
+    std::vector seen(rows, std::vector<int64_t>(window));
+    for (int64_t row = 0; row < rows; ++row) {
+      std::iota(seen[row].begin(), seen[row].end(), row - row % window);
     }
+    vlm::DecoderConfig config = some_heads();
+    config.key_value_heads = config.heads;
+    const auto attend = [=](const auto&... inputs) {
+      return vlm::fused::attend_to_all(inputs.unflatten(0, {-1, window}).transpose(1, 2)...)
+          .transpose(1, 2)
+          .reshape({rows, -1});
+    };
+    expect_alike(attend, seen, rows, config, seed);
   });
 }
 
