@@ -89,8 +89,10 @@ rd::List::const_iterator token_at(const rd::List& tokens, std::string_view text,
   return tokens.begin() + (std::ranges::upper_bound(ends, letter) - ends.begin());
 }
 
+/// The digit that a token commits to, as ` 4`, `":4}` and `4,"why":` do.
 std::optional<double> digit_of(const rd::Value& token) {
-  const std::string& text = token["text"].text();
+  static const Pattern after_a_number(R"((?<=[0-9]) [,"'] (?![0-9]) [\s\S]*+)");
+  const std::string text = after_a_number.remove_from(token["text"].text());
   const std::string digits = letters_of(text);
   const bool is_one = digits.size() == 1 && digits[0] <= '9' && text.find('-') == std::string::npos;
   return is_one ? std::optional<double>(digits[0] - '0') : std::nullopt;

@@ -453,6 +453,8 @@ TEST_CASE("a judge's expected score is the mean of its scale's digits") {
            four,
            sure("}")}) == mean);
   CHECK(score({sure("<think>3 or 4</think>"), sure("Score:"), four}) == mean);
+  const Value runs_on = token({{R"(4,"why":)", 0.3}, {R"(2,"why":)", 0.1}, {"1,000", 0.6}});
+  CHECK(score({sure(R"({"score":)"), runs_on, sure(R"("ok"})")}) == Catch::Approx(3.5));
   CHECK(read_replies(judge, {reply_of({sure(R"({"score": 4})")})}).status == RD_UNREADABLE);
   check_failure(read_replies(judge, {said("Score: 4")}), RD_FATAL, "no token probabilities");
   CHECK_THROWS_WITH(
