@@ -44,7 +44,7 @@ void export_items(const Arguments& arguments, const Database& database) {
   Words stages = names_of(rows);
   if (const auto stage = arguments.one("stage")) {
     stages = {flag_choice("stage", *stage, stages)};
-    if (find_named(rows, *stage)->step > 0) {
+    if (trains(find_named(rows, *stage)->settings)) {
       console::warn(
           fmt::format("'{}' trains, and so stores no items; --to DIR writes its weights", *stage));
     }

@@ -63,6 +63,10 @@ void add_metrics(
   }
 }
 
+std::string group_suffix(const std::string& key, const std::string& label) {
+  return fmt::format(" ({} = {})", key, label.empty() ? R"("")" : label);
+}
+
 void add_stage(Rows& rows, const std::string& name, const Value& stage) {
   constexpr size_t time_column = 6;
   const size_t first = rows.size();
@@ -70,7 +74,7 @@ void add_stage(Rows& rows, const std::string& name, const Value& stage) {
   if (!stage["by"].is_null() && !has_many_metrics(stage)) {
     for (const auto& [key, groups] : stage["by"].record()) {
       for (const auto& [label, metrics] : groups.record()) {
-        add_metrics(rows, name, stage, metrics, fmt::format(" ({} = {})", key, label));
+        add_metrics(rows, name, stage, metrics, group_suffix(key, label));
       }
     }
   }
@@ -107,7 +111,7 @@ std::string classification_tables(const Record& stages) {
     add(name, stage["metrics"], "");
     for (const auto& [key, groups] : fields_of(stage["by"])) {
       for (const auto& [label, metrics] : groups.record()) {
-        add(name, metrics, fmt::format(" ({} = {})", key, label));
+        add(name, metrics, group_suffix(key, label));
       }
     }
   }
@@ -267,7 +271,7 @@ void add_figure_cells(std::vector<std::string>& row, const Value& figure) {
 
 std::string caveats(const Value& stage, const Value& figure) {
   std::vector<std::string> parts;
-  if (!stage["steps"].is_null() && !figure.is_null()) {
+  if (trains(stage) && !figure.is_null()) {
     parts.emplace_back("in the last tenth of training");
   }
   if (!figure["undefined"].is_null()) {
@@ -276,7 +280,7 @@ std::string caveats(const Value& stage, const Value& figure) {
   if (!figure["clusters"].is_null()) {
     parts.push_back(fmt::format("{} cluster(s)", figure["clusters"].integer()));
   }
-  const Value& data = stage["steps"].is_null() ? stage["data"] : Value();
+  const Value& data = trains(stage) ? Value() : stage["data"];
   if (stage["done"] == Value(false)) {
     parts.push_back(
         data.is_null()

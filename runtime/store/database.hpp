@@ -28,6 +28,11 @@ struct StageRow {
   double seconds = 0;
 };
 
+/// Whether the stage with these settings, or this summary, is one of training.
+inline bool trains(const Value& stage) {
+  return stage["kind"] == "sft" || stage["kind"] == "rl";
+}
+
 struct CallRow {
   std::string node;
   std::string status;

@@ -37,6 +37,13 @@ def test_pooled_macro_and_grouped_means(workspace):
     assert stage["by"]["item.task"]["b"]["pooled"]["mean"] == 3.5
 
 
+def test_the_table_shows_an_empty_category_in_quotes(workspace):
+    rows = [{"kind": kind, "value": 1} for kind in ("", "cat")]
+    run = workspace.run(workspace.config(ECHO + 'by = "item.kind"\nmetrics.v = "e.value"', rows))
+    assert 'v (item.kind = "")' in run.stdout
+    assert "v (item.kind = cat)" in run.stdout
+
+
 def test_a_number_is_one_category_however_it_is_written(workspace):
     config = 'by = "item.size"\nmetrics.macro = { ports = "e.value", macro = "item.size" }'
     rows = [{"size": size, "value": size > 2} for size in (2, 2.0, 2.5, 0, -0.0)]

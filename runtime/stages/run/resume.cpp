@@ -186,11 +186,10 @@ Record changed_defaults(const Experiment& experiment, RunFolder& folder) {
 }
 
 Value stage_identity(const Value& settings) {
-  const bool trains = settings["kind"] == Value("sft") || settings["kind"] == Value("rl");
   std::vector<Record::Field> kept(settings.record().begin(), settings.record().end());
   std::erase_if(kept, [&](const Record::Field& field) {
     return field.first == "save_every" || field.first == "max_failed" ||
-           field.first == (trains ? "keep" : "batch");
+           field.first == (trains(settings) ? "keep" : "batch");
   });
   return Record(std::move(kept));
 }
