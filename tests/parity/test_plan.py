@@ -113,7 +113,9 @@ def test_parked_checkpoints_are_read_again_and_answer_the_same(workspace, checkp
 
 
 def test_a_checkpoint_that_changes_while_it_is_parked_ends_the_run(workspace, checkpoint):
-    config = workspace.config(TWO_MODELS.format(checkpoint), [QUESTION] * 5000)
+    # Replies that are cut off then fail no item, so that nothing else ends the run.
+    endless = TWO_MODELS.format(checkpoint) + 'tested = ["first", "second"]'
+    config = workspace.config(endless, [QUESTION] * 5000)
     process = workspace.start("run", config, "--out", "out", *room_for_one(checkpoint))
     workspace.wait_for(process, "SELECT 1 FROM items")
     os.utime(checkpoint / "model.safetensors")

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <redraft/cxx/random.hpp>
+#include <redraft/cxx/stamp.hpp>
 #include <redraft/sdk/torch/bridge.hpp>
 
 #include "memory/parameters.hpp"
@@ -121,12 +122,10 @@ Tensors read_weights(const Blueprint& blueprint, int32_t device) {
 }
 
 /// Changes when a file is replaced or written to.
-std::string stamp_of(const std::vector<std::filesystem::path>& files) {
-  std::string stamp;
+uint64_t stamp_of(const std::vector<std::filesystem::path>& files) {
+  uint64_t stamp = 0;
   for (const std::filesystem::path& file : files) {
-    std::error_code missing;
-    const auto written = std::filesystem::last_write_time(file, missing).time_since_epoch();
-    stamp += fmt::format("{} {};", std::filesystem::file_size(file, missing), written.count());
+    stamp = rd::derive(stamp, rd::stamp_of(file));
   }
   return stamp;
 }
@@ -185,12 +184,17 @@ std::function<Tensors()> weights_reader(const Blueprint& blueprint, int32_t devi
     return {};
   }
   return [&blueprint, device, stamp = stamp_of(blueprint.weight_files)] {
-    if (stamp_of(blueprint.weight_files) != stamp) {
-      const std::string folder = blueprint.weight_files.front().parent_path();
-      throw rd::Error(RD_FATAL, "its weights in " + folder + " have changed since it was loaded");
-    }
+    const auto require_unchanged = [&] {
+      if (stamp_of(blueprint.weight_files) != stamp) {
+        const std::string folder = blueprint.weight_files.front().parent_path();
+        throw rd::Error(RD_FATAL, "its weights in " + folder + " have changed since it was loaded");
+      }
+    };
+    require_unchanged();
     const bool tied = blueprint.config.decoder.tied_embeddings;
-    return read_files(blueprint, rd::torch::device(device), tied ? head_name : "");
+    Tensors weights = read_files(blueprint, rd::torch::device(device), tied ? head_name : "");
+    require_unchanged();
+    return weights;
   };
 }
 
