@@ -1,4 +1,4 @@
-# The part of ./dev that deals with CUDA, which docs/gpu.md describes. ./dev sources it.
+# The part of ./dev that deals with CUDA, as docs/gpu.md and tests/README.md describe it.
 
 bundle=$root/.gpu-bundle/bundle.tar.zst
 toolkit=$root/.env-cuda

@@ -1,4 +1,4 @@
-"""Writes docs/reference from the manifests, the schema of a config, `--help` and the rules."""
+"""Writes docs/reference from the manifests, the configs and their schema, `--help` and rules."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import re
 import subprocess
 import tomllib
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +109,17 @@ def config_blocks() -> list[str]:
     return blocks
 
 
+def shipped_config_blocks() -> list[str]:
+    blocks = ["# Shipped configs", "Each opens with this comment. `redraft init NAME` copies one."]
+    for folder in "configs", "configs/pipelines", "configs/benchmarks":
+        for file in sorted((ROOT / folder).glob("*.toml")):
+            lines = takewhile(lambda line: line.startswith("#"), file.read_text().splitlines())
+            comment = "\n".join(line[2:] for line in lines)
+            name = file.relative_to(ROOT / "configs").with_suffix("")
+            blocks += [f"## `{name}`", f"```text\n{comment}\n```"]
+    return blocks
+
+
 def help_of(*command: str) -> str:
     printed = subprocess.check_output([PROGRAM, *command, "--help"], text=True)
     return "\n".join(line.rstrip() for line in printed.splitlines())
@@ -138,11 +150,13 @@ def pages() -> dict[str, str]:
     plugins = [tomllib.loads(file.read_text()) for file in files]
     index = [[f"[`{it['name']}`]({it['name']}.md)", it["help"]] for it in plugins]
     found = {"commands": command_blocks(), "config": config_blocks(), "rules": rule_blocks()}
+    found["configs"] = shipped_config_blocks()
     found["README"] = [
         "# Reference",
         "These pages list the [commands](commands.md), the [keys of a config](config.md), the"
-        " [rules for plugins](rules.md) and each plugin's components. An option marked `sampling`"
-        " can change from call to call, and one marked `operational` changes no result.",
+        " [shipped configs](configs.md), the [rules for plugins](rules.md) and each plugin's"
+        " components. An option marked `sampling` can change from call to call, and one marked"
+        " `operational` changes no result.",
         *table(["Plugin", "Offers"], index),
     ]
     for plugin in plugins:

@@ -1,4 +1,14 @@
-// Messages between the runtime and a child process. docs/architecture.md lists them.
+// Messages between the runtime and a child process. They are private to one installation.
+//
+// The child sends                         The runtime answers with
+// hello, with the protocol's version      `create`, whose output lists the instance's functions
+// done, with a status and an output; or   The next request, named for a function of the ABI.
+//   fault, with an uncaught exception       `write_gradients` returns what `gradients` lent.
+//                                           Closing the socket destroys the instance.
+// trade, with results and a count         Up to that many items
+// weigh, with an item's logp and kl       Their weights
+// decode, with a file                     The image
+// log, progress                           Nothing
 //
 // A message is a record. On the socket it is two little-endian 32-bit sizes, then two packed
 // values: the list that describes its attachments, and the record. The attachments themselves are
