@@ -61,6 +61,7 @@ dependencies:
   - pyarrow
   - datasets>=5  # must read what the generate stage writes
   - tensorboard
+  - setuptools<81  # TensorBoard 2.20 imports its pkg_resources
   - pip
   - hatchling
   - wheel

@@ -107,14 +107,17 @@ class Scorer(Workspace):
         metadata = {"huggingface": json.dumps({"info": {"features": features}})}
         self.publish(subset, pa.Table.from_pylist(cells, metadata=metadata))
 
-    def command(self, verb, name, *arguments, out="out", status=0):
-        config = f"configs/benchmarks/{name}.toml"
+    def redirections(self, config):
         shared = HOSTED if "include" in tomllib.loads((self.folder / config).read_text()) else []
         addresses = [
             f"models.{model}.base_url={self.service.url}/{model}/v1"
             for model in sorted({*shared, *self.scripts})
         ]
-        changes = settings(*self.changes, *addresses)
+        return settings(*self.changes, *addresses)
+
+    def command(self, verb, name, *arguments, out="out", status=0):
+        config = f"configs/benchmarks/{name}.toml"
+        changes = self.redirections(config)
         process = self.redraft(verb, config, "--out", out, *changes, *arguments, status=status)
         return Run(self, out, process)
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BUILD, ROOT, settings
+from harness import BUILD, ROOT, manual_block, settings
 from scoring import CONFIGS, DRAWN, means, picture, shown, widths
 
 
@@ -100,6 +100,20 @@ def test_a_cascades_stored_outputs_need_neither_of_its_models(scorer):
         scorer.write(f"outputs/gen_{id}.txt", "Iron rusts.")
     assert scorer.score("rover_ig_cascade").metrics("rover_ig")["AVG"]["mean"] == 55
     assert scorer.sent_to("judge") == scorer.service.requests
+
+
+def test_the_manual_s_first_commands_compare_a_model_with_a_folder(scorer):
+    publish_rover_ig(scorer)
+    for id in "science_temporal_1", "science_math_1":
+        scorer.save(f"my_outputs/gen_{id}.png", picture(DRAWN))
+        scorer.write(f"my_outputs/gen_{id}.txt", "No reason.")
+    *runs, report = (
+        line.split()[1:] for line in manual_block("benchmarks.md", "rover_ig").splitlines()
+    )
+    for verb, config, *arguments in runs:
+        scorer.redraft(verb, config, *arguments, *scorer.redirections(config))
+    figures = json.loads(scorer.redraft(*report, "--json").stdout)["stages"]["rover_ig"]
+    assert [run["metrics"]["AVG"]["mean"] for run in figures] == [55, 25]
 
 
 def test_a_users_prompt_replaces_one_case_and_keeps_the_rest(scorer):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import time
@@ -27,6 +28,12 @@ def manual_section(page, heading):
     """The text under a heading of the second level, with its subsections."""
     _, section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")
     return section.partition("\n## ")[0]
+
+
+def manual_block(page, words):
+    """The page's first block of commands that has these words."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    return next(block for block in blocks if words in block)
 
 
 def real_data(name):
@@ -145,6 +152,17 @@ class Workspace:
             stderr=subprocess.PIPE,
             text=True,
         )
+
+    def shell(self, script, folder=None):
+        process = subprocess.run(
+            ["bash", "-e", "-c", script],
+            cwd=folder or self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+        )
+        assert process.returncode == 0, script + process.stderr
+        return process.stdout
 
     def redraft(self, *arguments, status=0):
         process = self.start(*arguments)

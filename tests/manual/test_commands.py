@@ -3,20 +3,23 @@
 import json
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness import PROGRAM, ROOT, Workspace
+from harness import MAZE, PROGRAM, ROOT, SMALL_MAZE, Workspace, manual_block
 from PIL import Image
 
 BLOCK = re.compile(r"(?:(Save this as|Add this to)\s`(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.S)
 # This one needs a chat server. end_to_end/test_guide.py follows it.
 GUIDES = {"plugins.md"}
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    page
+    for pattern in ("*.md", "docs/**/*.md", "tests/README.md", "tests/bench/README.md")
+    for page in sorted(ROOT.glob(pattern))
+]
 
-# A block is left out for a line that needs a key or a GPU, that builds, or that never ends.
+# These blocks need a service or a cluster, build, or never end, and so have tests of their own.
 NOT_RUN = re.compile(r"rover_ig|#SBATCH|\./dev |tensorboard")
 # What a page takes for granted.
 GIVEN = {
@@ -61,14 +64,7 @@ def follow(workspace, page):
             with open(workspace.folder / name, "w" if action.startswith("Save") else "a") as file:
                 file.write(text)
             continue
-        process = subprocess.run(
-            ["bash", "-e", "-c", text],
-            cwd=workspace.folder,
-            env=workspace.environment,
-            capture_output=True,
-            text=True,
-        )
-        assert process.returncode == 0, text + process.stderr
+        workspace.shell(text)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +74,20 @@ def follow(workspace, page):
 )
 def test_a_page_s_commands_succeed(checkout, page):
     follow(checkout, page)
+
+
+def test_tensorboard_finds_the_curves(checkout):
+    checkout.run(MAZE, *SMALL_MAZE, out="runs/maze")
+    shown = checkout.shell(manual_block("training.md", "tensorboard").strip() + " --inspect")
+    assert "train/gradient_norm" in shown
+
+
+def test_the_slurm_script_runs_on_one_machine(checkout):
+    script = manual_block("gpu.md", "#SBATCH").replace("ppr:4:node:PE=8", "ppr:1:node:PE=1")
+    for theirs, ours in ("/shared/redraft", checkout.folder), ("/shared/runs", "runs"):
+        script = script.replace(theirs, str(ours))
+    checkout.shell(script)
+    assert json.loads((checkout.folder / "runs/thinker/summary.json").read_text())["done"]
 
 
 def test_the_training_page_s_whole_configs_pass_check(checkout):
