@@ -18,10 +18,8 @@ def test_the_reference_is_what_the_manifests_give():
 
 
 def test_the_written_pages_are_few_and_short():
-    """A word has a letter or a digit, so a table's bars do not count."""
-    words = [word for page in WRITTEN for word in page.read_text().split()]
     assert len(WRITTEN) <= MOST_PAGES
-    assert sum(any(map(str.isalnum, word)) for word in words) <= MOST_WORDS
+    assert sum(len(page.read_text().split()) for page in WRITTEN) <= MOST_WORDS
 
 
 @pytest.mark.parametrize("page", WRITTEN, ids=lambda page: page.name)
