@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <redraft/cxx/suggest.hpp>
 #include <set>
@@ -61,6 +62,13 @@ struct ShippedConfigs {
     }
   }
 
+  /// In the checkout, data/ lies beside the folder of configs. In a copy, it lies among them.
+  std::string copy_of(const fs::path& file) const {
+    const std::string text = read_text(root / file);
+    return file.extension() == ".toml" ? boost::replace_all_copy(text, "../../data/", "../data/")
+                                       : text;
+  }
+
   fs::path root = fs::canonical(own_folder() / "../../share/redraft/configs");
 };
 
@@ -83,8 +91,7 @@ ExitStatus init(const Arguments& arguments) {
   std::set<fs::path> files;
   shipped.collect(name + ".toml", files);
   for (const fs::path& file : files) {
-    if (is_taken(file) &&
-        !(is_regular_file(file) && read_text(file) == read_text(shipped.root / file))) {
+    if (is_taken(file) && !(is_regular_file(file) && read_text(file) == shipped.copy_of(file))) {
       throw UsageError(
           {file}, "this differs from the shipped file; move it, or use another folder");
     }
@@ -92,7 +99,7 @@ ExitStatus init(const Arguments& arguments) {
   for (const fs::path& file : files) {
     if (!is_taken(file)) {
       create_directories(absolute(file).parent_path());
-      put_file(absolute(file), read_text(shipped.root / file));
+      put_file(absolute(file), shipped.copy_of(file));
       fmt::print("wrote {}\n", file.string());
     }
   }
