@@ -398,7 +398,7 @@ std::string agreement_table(const Record& agreement) {
   }
   for (const auto& [field, groups] : agreement["by"].record()) {
     for (const auto& [label, group] : groups.record()) {
-      const std::string name = fmt::format("{} = {}: ", field, label);
+      const std::string name = fmt::format("{} = {}: ", field, label_cell(label));
       add_figure_rows(rows, name + "A with B", group["between"]);
       for (char letter = 'A'; const Value& within : group["within"].list()) {
         add_figure_rows(rows, fmt::format("{}within {}", name, letter++), within);

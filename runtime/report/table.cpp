@@ -32,7 +32,7 @@ std::string group_tables(const std::string& name, const Value& stage) {
       rows.front().push_back(metric);
     }
     for (const auto& [label, metrics] : groups.record()) {
-      std::vector<std::string>& row = rows.emplace_back(std::vector{label});
+      std::vector<std::string>& row = rows.emplace_back(std::vector{label_cell(label)});
       for (const auto& [metric, overall] : stage["metrics"].record()) {
         row.push_back(number_cell(metrics[metric]["mean"]));
         if (const Value& failed = metrics[metric]["failed"];
@@ -64,7 +64,7 @@ void add_metrics(
 }
 
 std::string group_suffix(const std::string& key, const std::string& label) {
-  return fmt::format(" ({} = {})", key, label.empty() ? R"("")" : label);
+  return fmt::format(" ({} = {})", key, label_cell(label));
 }
 
 void add_stage(Rows& rows, const std::string& name, const Value& stage) {
@@ -252,6 +252,10 @@ std::string hints(const std::string& name, const Value& stage) {
 }
 
 }  // namespace
+
+std::string label_cell(const std::string& label) {
+  return label.empty() ? R"("")" : label;
+}
 
 std::string number_cell(const Value& number) {
   return number.is_null() ? "-" : fmt::format("{:.3f}", number.number());

@@ -17,6 +17,9 @@ std::string table_unless_empty(const Rows& rows);
 std::string number_cell(const Value& number);
 std::string interval_cell(const Value& ends);
 
+/// A group's label, or a pair of quotes for an empty one.
+std::string label_cell(const std::string& label);
+
 /// The mean, the interval and the count of one of a summary's metrics.
 void add_figure_cells(std::vector<std::string>& row, const Value& figure);
 

@@ -39,9 +39,12 @@ def test_pooled_macro_and_grouped_means(workspace):
 
 def test_the_table_shows_an_empty_category_in_quotes(workspace):
     rows = [{"kind": kind, "value": 1} for kind in ("", "cat")]
-    run = workspace.run(workspace.config(ECHO + 'by = "item.kind"\nmetrics.v = "e.value"', rows))
+    config = workspace.config(ECHO + 'by = "item.kind"\nmetrics.v = "e.value"', rows)
+    run = workspace.run(config)
     assert 'v (item.kind = "")' in run.stdout
     assert "v (item.kind = cat)" in run.stdout
+    more = settings("stages.0.metrics.w=e.value", "stages.0.metrics.x=e.value")
+    assert '\n"" ' in workspace.run(config, *more, out="wide").stdout
 
 
 def test_a_number_is_one_category_however_it_is_written(workspace):
