@@ -170,11 +170,11 @@ at::Tensor window_attention(
   const auto batched = [=](const at::Tensor& rows) {
     return rows.unflatten(0, {-1, window}).transpose(1, 2);
   };
-  // LibTorch's multiplies with MKL, which leaves AVX-512 unused on AMD's processors. That matters
-  // in a large window, where attention is a large part of a tower's work.
-  constexpr int64_t large_window = 512;
+  // LibTorch's multiplies with MKL, which leaves AVX-512 unused on AMD's processors. In a small
+  // window that hardly shows, and in a huge one our kernel's keys fall out of the cache.
+  const bool suits_ours = window >= 512 && window <= 16384 && queries.size(2) % 8 == 0;
   const at::Tensor mixed =
-      is_fp32_on_cpu(queries) && window >= large_window && queries.size(2) % 8 == 0
+      is_fp32_on_cpu(queries) && suits_ours
           ? fused::attend_to_all(batched(queries), batched(keys), batched(values))
           : at::scaled_dot_product_attention(batched(queries), batched(keys), batched(values));
   return mixed.transpose(1, 2).reshape({queries.size(0), -1});

@@ -5,7 +5,6 @@
 
 #include <cmath>
 #include <redraft/cxx/random.hpp>
-#include <redraft/cxx/stamp.hpp>
 #include <redraft/sdk/torch/bridge.hpp>
 
 #include "memory/parameters.hpp"
@@ -122,10 +121,13 @@ Tensors read_weights(const Blueprint& blueprint, int32_t device) {
 }
 
 /// Changes when a file is replaced or written to.
-uint64_t stamp_of(const std::vector<std::filesystem::path>& files) {
-  uint64_t stamp = 0;
+/// Unlike rd::stamp_of, it ignores a new mode or link, so that a backup ends no run.
+std::string stamp_of(const std::vector<std::filesystem::path>& files) {
+  std::string stamp;
   for (const std::filesystem::path& file : files) {
-    stamp = rd::derive(stamp, rd::stamp_of(file));
+    std::error_code missing;
+    const auto written = std::filesystem::last_write_time(file, missing).time_since_epoch();
+    stamp += fmt::format("{} {};", std::filesystem::file_size(file, missing), written.count());
   }
   return stamp;
 }

@@ -112,6 +112,20 @@ TEST_CASE("A tower's attention equals LibTorch's within each window, and so do i
   });
 }
 
+TEST_CASE("A large window takes that kernel, with LibTorch's result and gradients") {
+  constexpr int64_t window = 529;
+  const at::Generator generator = at::detail::createCPUGenerator(1);
+  const at::Tensor inputs = at::randn({3, 2 * window, 2, 72}, generator);
+  const at::Tensor incoming = at::randn({2 * window, 144}, generator);
+  const auto in_type = [&](at::ScalarType type) {
+    const at::Tensor all = inputs.to(type).detach().requires_grad_();
+    const at::Tensor result = vlm::window_attention(all[0], all[1], all[2], window);
+    result.backward(incoming.to(type));
+    return at::cat({result.flatten(), all.grad().flatten()}).to(at::kFloat);
+  };
+  CHECK(at::allclose(in_type(at::kFloat), in_type(at::kDouble), 1e-4, 1e-5));
+}
+
 TEST_CASE("Attention over the cache equals LibTorch's over each row's prompt and reply") {
   const EachTarget target;
   CHECK_PROPERTY([](uint64_t seed, bool bf16) {
