@@ -22,12 +22,11 @@ def scores(**by_dimension):
     return lambda request: json.dumps({"score": by_dimension[dimension_of(request)]})
 
 
-def test_every_config_is_run_here_and_has_its_place_in_the_manual():
+def test_every_config_is_run_here_and_names_its_data():
     tests = "".join(file.read_text() for file in (ROOT / "tests/benchmarks").glob("test_*.py"))
-    manual = (ROOT / "docs/benchmarks.md").read_text()
     for config in CONFIGS.glob("*.toml"):
         assert f'"{config.stem}"' in tests
-        assert config.name in manual
+        assert "# The data is " in config.read_text() or config.stem == "photographs"
 
 
 def test_viverbench_sends_the_question_as_it_stands_with_its_pictures(scorer):

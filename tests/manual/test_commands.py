@@ -15,7 +15,7 @@ BLOCK = re.compile(r"(?:(Save this as|Add this to)\s`(\S+)`:\n\n)?```(\w+)\n(.*?
 GUIDES = {"plugins.md"}
 PAGES = [
     page
-    for pattern in ("*.md", "docs/**/*.md", "tests/README.md", "tests/bench/README.md")
+    for pattern in ("*.md", "docs/**/*.md", "tests/README.md")
     for page in sorted(ROOT.glob(pattern))
 ]
 
