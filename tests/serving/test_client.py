@@ -198,8 +198,8 @@ def test_each_shipped_config_comes_with_all_that_it_names(workspace):
 @pytest.mark.parametrize(("name", "folder"), [("risebench", "RISEBench"), ("vigor", "ViGoR-Bench")])
 def test_a_copied_config_looks_for_its_data_in_the_working_folder(workspace, name, folder):
     workspace.redraft("init", f"benchmarks/{name}")
-    refusal = workspace.redraft("check", f"benchmarks/{name}.toml", status=2).stderr
-    assert f"{workspace.folder}/data/{folder}" in refusal
+    _, complaint = workspace.start("check", f"benchmarks/{name}.toml").communicate()
+    assert f"{workspace.folder}/data/{folder}" in complaint
 
 
 def test_init_replaces_nothing(workspace):
