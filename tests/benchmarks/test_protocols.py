@@ -22,10 +22,12 @@ def scores(**by_dimension):
     return lambda request: json.dumps({"score": by_dimension[dimension_of(request)]})
 
 
-def test_every_config_is_run_here_and_names_its_data():
+def test_every_config_is_run_here_and_has_its_place_and_data_in_the_manual():
+    manual = (ROOT / "docs/reference/configs.md").read_text()
     tests = "".join(file.read_text() for file in (ROOT / "tests/benchmarks").glob("test_*.py"))
     for config in CONFIGS.glob("*.toml"):
         assert f'"{config.stem}"' in tests
+        assert f"`benchmarks/{config.stem}`" in manual
         assert "# The data is " in config.read_text() or config.stem == "photographs"
 
 
