@@ -24,6 +24,11 @@ models.echo = { use = "probe/echo" }
 EVAL = '\n[[stages]]\nkind = "eval"\n'
 
 
+slow = pytest.mark.skipif(
+    "REDRAFT_SLOW_TESTS" not in os.environ, reason="REDRAFT_SLOW_TESTS is unset"
+)
+
+
 def manual_section(page, heading):
     """The text under a heading of the second level, with its subsections."""
     _, section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")

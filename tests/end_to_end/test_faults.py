@@ -9,7 +9,7 @@ import time
 
 import pytest
 from budgets import MIB, run_measured
-from harness import EVAL, MAZE, SMALL_MAZE, Run, Workspace, assert_equal_runs, query, settings
+from harness import EVAL, MAZE, SMALL_MAZE, Run, Workspace, assert_equal_runs, query, settings, slow
 
 KILLS = int(os.environ.get("REDRAFT_TEST_KILLS", 4))
 OPTIONS = SMALL_MAZE + settings(
@@ -176,7 +176,7 @@ def test_rows_that_are_left_out_are_recorded(workspace):
     assert workspace.run(config, *options).summary()["left_out"] == {"rows": ["a"]}
 
 
-@pytest.mark.skipif("REDRAFT_SLOW_TESTS" not in os.environ, reason="REDRAFT_SLOW_TESTS is unset")
+@slow
 def test_memory_stays_flat_over_a_long_run(workspace):
     peaks = []
     for steps in 500, 2000:

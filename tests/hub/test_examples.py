@@ -16,7 +16,7 @@ import transformers
 from authoring import conformance
 from demands import Demand, from_lists, from_prompt
 from driver import noise, user
-from harness import BUILD, EVAL, ROOT
+from harness import BUILD, EVAL, ROOT, slow
 from in_process import setup
 from PIL import Image
 from pretrained import download
@@ -25,11 +25,6 @@ from verifier import Verifier, chance_of, remedy
 
 DETECTOR = "facebook/detr-resnet-50"
 CLASSES = ["cat", "dog", "hot dog", "orange", "person", "bus", "mouse", "teddy bear", "bear"]
-
-# `plugin test` starts Python three or four times, and each start imports transformers.
-slow = pytest.mark.skipif(
-    "REDRAFT_SLOW_TESTS" not in os.environ, reason="REDRAFT_SLOW_TESTS is unset"
-)
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +44,7 @@ def assert_conforms(workspace, source, replacements=(), examples=None):
     return report
 
 
+# `plugin test` starts Python three or four times, and each start imports transformers.
 @slow
 def test_clip_conforms(workspace, saved):
     small = [("openai/clip-vit-base-patch32", saved("clip"))]

@@ -1,7 +1,6 @@
 """The plugin rewards."""
 
 import json
-import os
 import re
 import shutil
 
@@ -15,7 +14,7 @@ import torch
 import transformers
 from authoring import conformance
 from driver import noise
-from harness import BUILD, EVAL, ROOT, manual_section, settings
+from harness import BUILD, EVAL, ROOT, manual_section, settings, slow
 from in_process import setup
 from PIL import Image, ImageDraw, ImageFont
 from reward_options import processor_for
@@ -23,10 +22,6 @@ from text_match import edit_distance, line_of, match, wanted_text
 from tokenizers import pre_tokenizers
 
 MANIFEST = ROOT / "manifests/rewards.toml"
-
-slow = pytest.mark.skipif(
-    "REDRAFT_SLOW_TESTS" not in os.environ, reason="REDRAFT_SLOW_TESTS is unset"
-)
 
 
 @pytest.fixture(scope="module")

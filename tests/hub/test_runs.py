@@ -6,12 +6,11 @@ import re
 import pytest
 import torch
 from driver import noise
-from harness import EVAL, ROOT, manual_section, settings
+from harness import EVAL, ROOT, manual_section, settings, slow
 from PIL import Image
 from safetensors.torch import load
 from small_models import outline_of_qwen_image_edit
 from stock import stock
-from test_examples import slow
 
 SPY_MANIFEST = """
 name = "spy"

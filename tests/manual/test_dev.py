@@ -1,16 +1,13 @@
 """The manual's commands that begin with ./dev, each as far as a first result."""
 
 import json
-import os
 import sys
 import time
 
 import pytest
-from harness import ROOT, Workspace, manual_block
+from harness import ROOT, Workspace, manual_block, slow
 
-pytestmark = pytest.mark.skipif(
-    "REDRAFT_SLOW_TESTS" not in os.environ, reason="REDRAFT_SLOW_TESTS is unset"
-)
+pytestmark = slow
 
 
 @pytest.fixture
